@@ -1,0 +1,25 @@
+import sys
+from pathlib import Path
+
+import click
+
+from replaygate.cli.main import USAGE
+from replaygate.cli.options import next_step, store_option
+from replaygate.ingest.importer import import_files
+from replaygate.schemas.config import load_config
+from replaygate.schemas.store.store import Store
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@store_option
+def command(paths: tuple[Path, ...], location: str) -> None:
+    """Read OTLP files and folders into the store. Importing a file twice changes nothing."""
+    config = load_config()
+    imported = import_files(paths, Store(location, create=True), config)
+    for line in imported.skipped:
+        click.echo(f"Skipped {line}", err=True)
+    click.echo(f"Read {imported.records} spans and log records into {location}.")
+    if imported.skipped:
+        sys.exit(USAGE)
+    next_step("`replaygate runs` shows what can be replayed.")

@@ -1,0 +1,29 @@
+import click
+
+from replaygate.cli.options import next_step, store_option
+from replaygate.cli.tables import print_table
+from replaygate.schemas.config import load_config
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.store.queries import select
+from replaygate.schemas.store.store import Store
+
+
+@click.command()
+@click.option("--where", default="true", metavar="SQL", help="A condition on the runs view.")
+@click.option("--limit", default=20, type=click.IntRange(0), help="How many of the latest runs to list.")
+@store_option
+def command(where: str, limit: int, location: str) -> None:
+    """List the latest runs, and say what to change so that more of them can be replayed."""
+    store, tasks = Store(location), load_config().task
+    causes = f"""SELECT count(*) AS runs, readiness, readiness_reason AS reason FROM runs WHERE ({where})
+        GROUP BY readiness, reason ORDER BY readiness = 'replay_ready' DESC, runs DESC, reason"""
+    latest = f"""SELECT trace_id[:12] AS run, strftime(start_time, '%Y-%m-%d %H:%M') AS started, readiness, task,
+        model_calls AS steps, trajectory FROM runs WHERE ({where}) ORDER BY start_ns DESC LIMIT {limit}"""
+    _, groups = select(store, tasks, causes)
+    if not groups:
+        raise UserError("No runs match; send traces to `replaygate serve`, or loosen --where.")
+    print_table(*select(store, tasks, latest))
+    click.echo()
+    for count, readiness, reason in groups:
+        click.echo(f"{count:>7} {readiness}: {reason}")
+    next_step("`replaygate show RUN` for one run, or `replaygate init` to set up the gate.")

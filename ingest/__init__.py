@@ -1,0 +1,1 @@
+"""From OTLP requests to scrubbed runs in the store."""

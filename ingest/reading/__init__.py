@@ -1,0 +1,1 @@
+"""From OTLP spans to a Run."""

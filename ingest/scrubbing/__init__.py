@@ -1,0 +1,1 @@
+"""Finds identifiers and replaces them with tokens."""

@@ -1,0 +1,1 @@
+"""Freezes suites and replays candidates against them."""

@@ -1,0 +1,1 @@
+"""Hooks that let a framework's tools be answered from the recording."""

@@ -1,0 +1,1 @@
+"""The release cycle around the gate."""

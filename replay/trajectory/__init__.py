@@ -1,0 +1,1 @@
+"""Runs the user's whole agent with its tools answered from the recording."""

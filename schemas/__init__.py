@@ -1,0 +1,1 @@
+"""Records, configuration, tokens and the store's layout."""

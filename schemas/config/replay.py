@@ -1,0 +1,18 @@
+"""`[replay]`: how a candidate is run."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from replaygate.schemas.config.section import Section
+
+
+class ReplayConfig(Section):
+    side_effects: Literal["stop", "simulate"] = "stop"
+    """What trajectory mode does at a side effect. Neither executes it."""
+    concurrency: int = Field(default=16, ge=1, le=1024)
+    """Model requests in flight."""
+    retries: int = Field(default=2, ge=0, le=10)
+    """Further attempts at a model request that failed in a way that may pass."""
+    timeout: float = Field(default=120, gt=0)
+    """Seconds allowed for one model request."""

@@ -1,0 +1,37 @@
+"""All that a gate found. Every form of report is made from this."""
+
+from msgspec import Struct
+
+from replaygate.schemas.case import Case
+from replaygate.schemas.decision import Decision, Versions
+from replaygate.schemas.scores import Result
+
+
+class Receipt(Struct, kw_only=True):
+    """What the verdict proves, and what it does not."""
+
+    candidate: Versions
+    baseline: Versions | None
+    suite_hash: str
+    config_hash: str
+    cases: int
+    trials: int
+    outcomes: dict[str, int]
+    """How many scores had each outcome."""
+    ends: dict[str, int]
+    """How many trials ended in each way."""
+    simulated_answers: int
+    refused_side_effects: int
+    cache_hits: int
+    unjudged_share: float
+    """The share of model steps whose meaning nobody judged."""
+    not_tested: list[str]
+    limits: list[str]
+    notes: list[str]
+
+
+class Report(Struct, kw_only=True):
+    decision: Decision
+    cases: list[Case]
+    results: list[Result]
+    receipt: Receipt

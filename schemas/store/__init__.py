@@ -1,0 +1,1 @@
+"""The Parquet store: its files, manifest, tables and views."""

@@ -1,0 +1,1 @@
+"""Scores a candidate's replay, and decides from the scores."""
