@@ -1,0 +1,1 @@
+"""The nightly replay: what it measures, what it remembers, and when it raises an alert."""
