@@ -1,6 +1,6 @@
 """All that a gate found. Every form of report is made from this."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from replaygate.schemas.case import Case
 from replaygate.schemas.decision import Decision, Versions
@@ -28,6 +28,11 @@ class Receipt(Struct, kw_only=True):
     not_tested: list[str]
     limits: list[str]
     notes: list[str]
+    changes: list[str] = field(default_factory=list)
+    """What the pull request does to the suite, thresholds and judge. The verdict used the base's."""
+    quarantined: list[str] = field(default_factory=list)
+    advisory: bool = False
+    """The verdict is reported, but only a safety failure blocks."""
 
 
 class Report(Struct, kw_only=True):
