@@ -20,6 +20,17 @@ class Versions(Struct, frozen=True, kw_only=True):
     rehydrated: bool = False
 
 
+class Reading(Struct, frozen=True, array_like=True):
+    """What some replays of one case say about one rubric."""
+
+    rate: float | None
+    """The share that passed of what was measured. None if nothing could be."""
+    verified: float
+    """The same, with all that went unmeasured counted as failed."""
+    measured: bool
+    """Whether any score passed or failed. A rubric that found nothing to check has a rate of 1, but no evidence."""
+
+
 class Baseline(Struct, kw_only=True):
     format: int = BASELINE_FORMAT
     suite_hash: str
@@ -28,26 +39,70 @@ class Baseline(Struct, kw_only=True):
     candidate: Versions
     repeats: int
     rates: dict[str, dict[str, list[float]]]
-    """By case, then by rubric: the pass rate in each repeat."""
+    """By case, then by rubric: the pass rate in each repeat that measured it."""
+    gaps: dict[str, dict[str, Reading]] = field(default_factory=dict)
+    """By case, then by rubric: the readings that `rates` does not imply. `*` stands for any rubric not named."""
+    clean: dict[str, int] = field(default_factory=dict)
+    """By case: how many repeats passed every check."""
+    advisory: list[str] = field(default_factory=list)
+    """The rubrics that had only advisory scores."""
 
 
 class RubricResult(Struct, kw_only=True):
-    """Rates and differences are shares from 0 to 1. A negative difference is a drop."""
+    """Rates and differences are shares from 0 to 1. A negative difference is a drop. Intervals are at 95%."""
 
     rubric: str
     verdict: Verdict
     cases: int
+    """Those on which both sides were compared."""
     baseline: float
     candidate: float
     difference: float
     interval: tuple[float, float]
     """Of the difference."""
     advisory: bool = False
+    baseline_interval: tuple[float, float] = (0.0, 1.0)
+    candidate_interval: tuple[float, float] = (0.0, 1.0)
+    margin: float = 1.0
+    """The drop that a pass rules out. It is wider than `[gate] margin` for a rubric that applies to few cases."""
+    floor: float = 0.0
+    """A drop no larger than this, the noise seen in calibration, never blocks."""
+    detectable_drop: float = 1.0
+    """The smallest drop that the whole suite, with all its repeats, would show four times in five."""
+    unmeasured: int = 0
+    """Cases on which the candidate could be measured less than the baseline."""
+
+
+class Collapse(Struct, kw_only=True):
+    """A task or trait that lost much of its pass rate on one rubric."""
+
+    stratum: str
+    """Such as `task refund` or `trait adversarial`."""
+    rubric: str
+    verdict: Verdict
+    cases: int
+    baseline: float
+    candidate: float
+
+
+class PassK(Struct):
+    """The chance that `k` replays of a case all pass every check, averaged over the cases replayed that often."""
+
+    k: int
+    baseline: float | None
+    candidate: float | None
 
 
 class Decision(Struct, kw_only=True):
     verdict: Verdict
     reason: str
     rubrics: list[RubricResult] = field(default_factory=list)
+    collapses: list[Collapse] = field(default_factory=list)
+    pass_k: list[PassK] = field(default_factory=list)
+    trials: int = 0
+    planned_trials: int = 0
+    """Every case with all its repeats. More than `trials` if the gate stopped early."""
+    lacking_cases: int = 0
+    """How many more cases the suite needs for a pass to be within reach."""
     notes: list[str] = field(default_factory=list)
     """What the receipt should say about the statistics."""
