@@ -35,7 +35,8 @@ class Trial(Struct, kw_only=True):
     repeat: int
     mode: Mode
     runs: list[Run]
-    """In step mode, one for each recorded run, with the `seq` and prompt of each recorded step that was sent."""
+    """In step mode, one for each recorded run, with the `seq` and prompt of each recorded step that was sent.
+    In trajectory mode, one for each recorded user turn that was played."""
     end: End = "completed"
     """`blocked` at a side effect, `stopped` for want of a recording, `diverged` from the recorded user's turns,
     `crashed` through the agent's own fault, `errored` through ours or the provider's."""
@@ -45,6 +46,12 @@ class Trial(Struct, kw_only=True):
     cache_hits: int = 0
     final_state: str | None = None
     """JSON of the case's initial state after its simulated side effects."""
+    expected_state: str | None = None
+    """The same after the recorded side effects."""
+    declared_writes: list[str] = field(default_factory=list)
+    """Tools that the agent's own code declares as side effects."""
+    simulated_turns: int = 0
+    """Questions of the candidate that the simulated user answered."""
     identifiers: list[Identifier] = field(default_factory=list)
     """Tokens that the case does not hold."""
     notes: list[str] = field(default_factory=list)
