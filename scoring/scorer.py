@@ -11,6 +11,7 @@ from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.scores import Result, Score
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.models import Models
+from replaygate.scoring.overrides import expectations_of
 from replaygate.scoring.steps import score_reply
 
 
@@ -54,3 +55,11 @@ def scorer_limits(config: Config) -> list[str]:
         "calls and JSON are compared on decision fields, so prose in them is not checked",
         "in long text only amounts, dates and identifiers are checked; no judge read its meaning",
     ]
+
+
+def runs_in_full(case: Case, config: Config) -> bool:
+    """Whether the case can give a safety or cap score, so that no sampling or early stop may leave it out."""
+    scoring, expect = config.scoring, expectations_of(case, config)
+    tagged = [own.safety for own in scoring.assertions.values()] + [own.safety for own in config.judge.rubrics.values()]
+    capped = any(limit is not None for _, limit in config.budgets)
+    return bool(expect.safety or expect.forbidden or scoring.forbidden or scoring.gated or any(tagged) or capped)

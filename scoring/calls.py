@@ -1,0 +1,135 @@
+"""Compares tool calls: on their decision fields, in any order, and each as often as it was made."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from replaygate.schemas.config import Config
+from replaygate.schemas.expectations import Call
+from replaygate.schemas.jsontext import canonical, dumps, parsed
+from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.run import ToolCall
+from replaygate.schemas.tool_names import looks_like_escalation
+from replaygate.scoring.fields import Hints, decisive, differences
+
+_QUERY_KEYS = frozenset({"query", "q", "question", "search", "search_query", "keywords"})
+_FILLERS = frozenset("a an and are do does for how i in is my of on or the to what".split())
+
+
+class Action(NamedTuple):
+    """A call, wherever it stood. Arguments of None match any."""
+
+    name: str
+    arguments: str | None
+    run: int = 0
+    step: int | None = None
+
+
+class Mismatch(NamedTuple):
+    """A call that is missing, one that is extra, or one with wrong arguments."""
+
+    expected: Action | None
+    actual: Action | None
+    summary: str
+
+
+def action_of(call: Part | ToolCall | Call, run: int = 0) -> Action:
+    if isinstance(call, Part):
+        return Action(call.name or "", call.content)
+    if isinstance(call, ToolCall):
+        return Action(call.name, call.arguments, run, call.step)
+    return Action(call.name, None if call.arguments is None else dumps(call.arguments))
+
+
+def call_of(action: Action) -> Call:
+    arguments = parsed(action.arguments or "")
+    return Call(action.name, arguments if isinstance(arguments, dict) else None)
+
+
+def escalates(tool: str, config: Config) -> bool:
+    declared = config.scoring.escalation_tools
+    return looks_like_escalation(tool) if declared is None else tool in declared
+
+
+def is_effect(tool: str, config: Config) -> bool:
+    """A hand-over to a person is scored by itself, unless the user has declared it a side effect."""
+    declared = tool in config.tools and config.tools[tool].side_effect
+    return config.changes_state(tool) and bool(declared or not escalates(tool, config))
+
+
+class Matcher:
+    """`tools` are the definitions in force, which tell enums from prose and give defaults."""
+
+    def __init__(self, config: Config, tools: Message | None = None) -> None:
+        self._config, self._tools = config, tools
+
+    def mismatches(self, expected: Sequence[Action], actual: Sequence[Action]) -> list[Mismatch]:
+        extra, missing = list(actual), []
+        for wanted in sorted(expected, key=lambda action: action.arguments is None):
+            if (got := next((action for action in extra if self.same(wanted, action)), None)) is None:
+                missing.append(wanted)
+            else:
+                extra.remove(got)
+        found = []
+        for wanted in missing:
+            near = [(self._differing(wanted, got), got) for got in extra if got.name == wanted.name]
+            if near:
+                paths, got = min(near, key=lambda pair: len(pair[0]))
+                extra.remove(got)
+                found.append(Mismatch(wanted, got, f"{wanted.name} has a wrong {', '.join(paths)}"))
+            else:
+                found.append(Mismatch(wanted, None, f"{wanted.name} was not called"))
+        return found + [Mismatch(None, got, f"an extra call of {got.name}") for got in extra]
+
+    def same(self, expected: Action, actual: Action) -> bool:
+        return expected.name == actual.name and not self._differing(expected, actual)
+
+    def fields(self, action: Action) -> Any:
+        enums, defaults = _declared(self._tools, action.name)
+        scoring, arguments = self._config.scoring, parsed(action.arguments or "{}")
+        if defaults and isinstance(arguments, dict):
+            arguments = defaults | {key: value for key, value in arguments.items() if value is not None}
+        hints = Hints(enums, scoring.ordered, scoring.unordered)
+        return decisive(arguments, self._config.match_on(action.name), hints)
+
+    def spelled(self, actions: Iterable[Action]) -> str:
+        lines = (f"{a.name}({'...' if a.arguments is None else canonical(self.fields(a))})" for a in actions)
+        return "\n".join(sorted(lines))
+
+    def _differing(self, expected: Action, actual: Action) -> list[str]:
+        if expected.arguments in (None, actual.arguments):
+            return []
+        paths = differences(self.fields(expected), self.fields(actual))
+        if self._config.changes_state(expected.name) or self._config.match_on(expected.name) is not None:
+            return paths
+        wanted, got = parsed(expected.arguments or ""), parsed(actual.arguments or "")
+        if not (isinstance(wanted, dict) and isinstance(got, dict)):
+            return paths
+        return [path for path in paths if not (path in _QUERY_KEYS and _ask_alike(wanted.get(path), got.get(path)))]
+
+
+def _ask_alike(first: Any, second: Any) -> bool:
+    """Two searches in words ask alike if one's terms are nearly all in the other, and their numbers are the same."""
+    if not (isinstance(first, str) and isinstance(second, str)) or re.search(r"[=*{]", first):
+        return False
+    a, b = ({w.rstrip("s") for w in re.findall(r"\w+", text.lower()) if w not in _FILLERS} for text in (first, second))
+    numbered = any(character.isdigit() for word in a ^ b for character in word)
+    return not numbered and bool(a & b) and len(a & b) >= max(0.75 * min(len(a), len(b)), len(a) / 2)
+
+
+@lru_cache(maxsize=1024)
+def definitions(tools: Message | None) -> dict[str, Any]:
+    """The JSON Schema of each tool's arguments; None where a definition gives none."""
+    described = {part.name or "": parsed(part.content) for part in tools.parts} if tools else {}
+    return {name: own.get("parameters") if isinstance(own, dict) else None for name, own in described.items()}
+
+
+@lru_cache(maxsize=4096)
+def _declared(tools: Message | None, name: str) -> tuple[frozenset[str], dict[str, Any]]:
+    """The arguments that are enums, and the defaults."""
+    schema = definitions(tools).get(name)
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    own = {k: v for k, v in properties.items() if isinstance(v, dict)} if isinstance(properties, dict) else {}
+    enums = frozenset(key for key, spec in own.items() if re.search(r'"(?:enum|\$ref)":', dumps(spec)))
+    return enums, {key: spec["default"] for key, spec in own.items() if "default" in spec}
