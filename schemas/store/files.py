@@ -1,8 +1,8 @@
 """Where a store's files lie. Every write is atomic and durable."""
 
+import glob
 import os
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,6 +11,8 @@ from replaygate.schemas.errors import UserError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+OWN_FOLDER = ".replaygate"
 
 
 class Files(Protocol):
@@ -28,7 +30,10 @@ class Files(Protocol):
     def write(self, name: str, content: bytes) -> None: ...
 
     def create(self, name: str, content: bytes) -> bool:
-        """Write unless the file exists. Of several writers at once, exactly one gets True."""
+        """Write unless the file exists. Of several writers at once, exactly one gets True.
+
+        After an OSError the file may or may not have been written.
+        """
 
     def delete(self, name: str) -> None:
         """A missing file is no error."""
@@ -36,8 +41,8 @@ class Files(Protocol):
     def names(self, prefix: str) -> dict[str, float]:
         """Every file below a folder, with the time it was written."""
 
-    def scan(self, connection: "DuckDBPyConnection", names: Sequence[str]) -> str:
-        """A SQL table expression, valid on the connection, over these Parquet files."""
+    def attach(self, connection: "DuckDBPyConnection") -> str:
+        """Let DuckDB read the files, and return the path under which it finds them."""
 
 
 class LocalFiles:
@@ -63,20 +68,37 @@ class LocalFiles:
 
     def names(self, prefix: str) -> dict[str, float]:
         found = {}
-        for path in (self._root / prefix).rglob("*.*"):
-            with suppress(FileNotFoundError):
-                found[path.relative_to(self._root).as_posix()] = path.stat().st_mtime
+        for folder, _, names in os.walk(self._root / prefix, onerror=_unless_missing):
+            inside = Path(folder).relative_to(self._root).as_posix()
+            for name in names:
+                with suppress(FileNotFoundError):
+                    found[f"{inside}/{name}".removeprefix("./")] = Path(folder, name).stat().st_mtime
         return found
 
-    def scan(self, connection: "DuckDBPyConnection", names: Sequence[str]) -> str:
-        paths = ", ".join(sql_string(f"{self.location}/{name}") for name in names)
-        return f"read_parquet([{paths}], hive_partitioning = false)"
+    def attach(self, connection: "DuckDBPyConnection") -> str:
+        return glob.escape(self.location)
+
+
+def _unless_missing(error: OSError) -> None:
+    """A folder that cannot be listed must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def files_at(location: str) -> Files:
-    if "://" in location:
-        raise UserError(f"{location} is not a folder; give --store a path.")
-    return LocalFiles(Path(location))
+    scheme, is_url, _ = location.partition("://")
+    if not location.strip():
+        raise UserError("The store's location is empty; give --store or REPLAYGATE_STORE a folder or an s3:// URL.")
+    if not is_url:
+        return LocalFiles(Path(location))
+    if scheme.lower() != "s3":
+        raise UserError(
+            f"A store cannot be at a {scheme}:// URL; give a folder, or s3://BUCKET/PREFIX "
+            "with AWS_ENDPOINT_URL for a service other than Amazon's."
+        )
+    from replaygate.schemas.store.s3 import S3Files
+
+    return S3Files(location)
 
 
 def sql_string(text: str) -> str:
@@ -102,10 +124,13 @@ def write_durably(path: Path, content: bytes, *, replace: bool = True, mode: int
 
 
 def make_folder(folder: Path) -> None:
+    """Create it durably. `.replaygate` holds production data, so it tells git to ignore it."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync_folder(folder.parent)
+    if folder.name == OWN_FOLDER and not (ignore := folder / ".gitignore").exists():
+        ignore.write_text("*\n")
 
 
 def sync_folder(folder: Path) -> None:

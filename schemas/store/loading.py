@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from replaygate.schemas.run import Run
 from replaygate.schemas.store.manifest import Manifest, Revision, Segment
-from replaygate.schemas.store.segments import read_rows, read_table
+from replaygate.schemas.store.segments import each, read_rows, read_table
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import (
     RUN_TABLES,
@@ -25,12 +25,13 @@ Places = Mapping[Segment, Collection[Revision]]
 
 def locate(store: Store, manifest: Manifest, trace_ids: Collection[str]) -> Places:
     wanted = pa.array(list(trace_ids), pa.string())
-    places = {}
-    for segment in manifest.segments:
+
+    def held(segment: Segment) -> list[Revision]:
         rows = read_table(store.files, segment, "vault", ["trace_id", "revision"])
-        if found := rows.filter(pc.is_in(rows["trace_id"], wanted)).to_pylist():
-            places[segment] = [(row["trace_id"], row["revision"]) for row in found]
-    return places
+        return _revisions(rows.filter(pc.is_in(rows["trace_id"], wanted)))
+
+    found = zip(manifest.segments, each(held, manifest.segments), strict=True)
+    return {segment: revisions for segment, revisions in found if revisions}
 
 
 def runs_at(store: Store, places: Places) -> list[Run]:
@@ -55,31 +56,46 @@ def load_identifiers(store: Store, trace_ids: Collection[str]) -> dict[str, list
     return store.consistently(lambda manifest: identifiers_at(store, locate(store, manifest, trace_ids)))
 
 
+def load_with_identifiers(store: Store, trace_ids: Collection[str]) -> tuple[list[Run], dict[str, list[Identifier]]]:
+    """Both from one state of the store, so that every token in a run has its identifier."""
+
+    def read(manifest: Manifest) -> tuple[list[Run], dict[str, list[Identifier]]]:
+        places = locate(store, manifest, trace_ids)
+        return runs_at(store, places), identifiers_at(store, places)
+
+    return store.consistently(read)
+
+
 def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
     """The value of each token that the vault still holds."""
     vault = store.keys.vault
 
     def read(manifest: Manifest) -> dict[str, str]:
         values: dict[str, str] = {}
+        missing = pa.array(list(tokens), pa.string())
         for segment in reversed(manifest.segments):
-            if not (missing := set(tokens) - values.keys()):
+            if not len(missing):
                 break
-            rows = read_table(store.files, segment, "vault").combine_chunks()
-            hits = pc.is_in(pc.list_flatten(rows["tokens"]), pa.array(list(missing)))
-            holders = pc.unique(pc.list_parent_indices(rows["tokens"]).filter(hits))
-            for row in rows.take(holders).to_pylist():
-                if missing.intersection(row["tokens"]) - values.keys():
+            rows = read_table(store.files, segment, "vault", ["trace_id", "revision", "tokens"])
+            held = rows["tokens"].combine_chunks()
+            # Of the runs that hold a token, the first is enough.
+            positions = pc.index_in(missing, held.flatten())
+            if holders := _revisions(rows.take(pc.unique(held.value_parent_indices().take(positions.drop_null())))):
+                for row in read_rows(store.files, segment, "vault", holders).to_pylist():
                     values |= values_by_token(identifiers_from(row, vault))
+            missing = missing.filter(positions.is_null())
         return values
 
     return store.consistently(read)
 
 
+def _revisions(rows: pa.Table) -> list[Revision]:
+    return list(zip(rows["trace_id"].to_pylist(), rows["revision"].to_pylist(), strict=True))
+
+
 def _tables(store: Store, places: Places, names: Iterable[str]) -> dict[str, pa.Table]:
-    return {
-        name: pa.concat_tables(
-            [SCHEMAS[name].empty_table()]
-            + [read_rows(store.files, segment, name, wanted) for segment, wanted in places.items()]
-        )
-        for name in names
-    }
+    def table(name: str) -> pa.Table:
+        parts = each(lambda segment: read_rows(store.files, segment, name, places[segment]), places)
+        return pa.concat_tables([SCHEMAS[name].empty_table(), *parts])
+
+    return {name: table(name) for name in names}

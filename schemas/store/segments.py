@@ -3,75 +3,117 @@
 import time
 import uuid
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.store.evolution import conformed
 from replaygate.schemas.store.files import Files
 from replaygate.schemas.store.manifest import Revision, Segment
+from replaygate.schemas.store.parquet import encoded
 from replaygate.schemas.store.tables import SCHEMAS
 
-# Loading a run decompresses the row groups that hold it, so tables with bulky rows get small ones.
-_ROW_GROUP_ROWS = {"messages": 2048, "tool_calls": 2048, "vault": 2048}
-_DEFAULT_ROW_GROUP_ROWS = 16384
+T = TypeVar("T")
+R = TypeVar("R")
+
+_THREADS = 8
+_REVISION_COLUMN = 1
+
+
+def each(function: Callable[[T], R], items: Collection[T]) -> list[R]:
+    """`map` on threads, for work that waits on a disk or a bucket, or that runs inside Arrow."""
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(function, items))
 
 
 def parquet_bytes(name: str, table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        compression="zstd",
-        row_group_size=_ROW_GROUP_ROWS.get(name, _DEFAULT_ROW_GROUP_ROWS),
-        write_statistics=["revision", "start_ns"],
-        store_schema=False,
-    )
-    content: bytes = sink.getvalue().to_pybytes()
-    return content
+    return encoded(name, table.schema, [table])
 
 
 def write_segment(files: Files, day: str, tables: Mapping[str, pa.Table]) -> Segment:
     """Write the files. Nobody sees them until a manifest names the segment."""
     contents = {name: parquet_bytes(name, table) for name, table in tables.items()}
+    return _put(files, day, tables["vault"].num_rows, contents)
+
+
+def merge_segments(files: Files, segments: Sequence[Segment]) -> Segment | None:
+    """Write the current rows of one day's segments as a new one, or None if there are none.
+
+    Rows pass through a row group at a time, so only the compressed result is held in memory.
+    """
+
+    def parts(table: str) -> Iterator[pa.Table]:
+        for segment in segments:
+            with _opened(files, segment, table) as file:
+                for number in range(file.num_row_groups):
+                    rows = conformed(table, file.read_row_group(number, use_threads=False))
+                    yield without(rows, segment.superseded)
+
+    contents = {table: encoded(table, schema, parts(table)) for table, schema in SCHEMAS.items()}
+    runs = pq.read_metadata(pa.BufferReader(contents["vault"])).num_rows
+    return _put(files, segments[0].day, runs, contents) if runs else None
+
+
+def _put(files: Files, day: str, runs: int, contents: Mapping[str, bytes]) -> Segment:
     name = f"day={day}/{time.time_ns() // 10**6:011x}-{uuid.uuid4().hex[:12]}"
-    segment = Segment(name, tables["vault"].num_rows, sum(map(len, contents.values())))
-    for table, content in contents.items():
-        files.write(segment.file(table), content)
+    segment = Segment(name, runs, sum(map(len, contents.values())))
+    each(lambda table: files.write(segment.file(table), contents[table]), contents)
     return segment
 
 
 def delete_segment(files: Files, segment: Segment) -> None:
-    for table in SCHEMAS:
-        files.delete(segment.file(table))
+    each(lambda table: files.delete(segment.file(table)), SCHEMAS)
 
 
 def read_table(files: Files, segment: Segment, table: str, columns: Sequence[str] | None = None) -> pa.Table:
-    """The table's rows, without those that are superseded."""
-    rows = pq.ParquetFile(files.open(segment.file(table))).read(columns, use_threads=False)
-    return without(rows, segment.superseded)
+    """The table's rows, without those that are superseded. `columns` must include `trace_id` and `revision`."""
+    with _opened(files, segment, table) as file:
+        rows = file.read(columns, use_threads=False)
+    return without(conformed(table, rows, columns), segment.superseded)
 
 
 def read_rows(files: Files, segment: Segment, table: str, wanted: Collection[Revision]) -> pa.Table:
     """The rows of some runs, from only the row groups that can hold them."""
-    file = pq.ParquetFile(files.open(segment.file(table)))
-    revisions = sorted(revision for _, revision in wanted)
-    groups = []
-    for number in range(file.num_row_groups):
-        if (stats := file.metadata.row_group(number).column(1).statistics) is not None:
-            at = bisect_left(revisions, stats.min)
-            if at < len(revisions) and revisions[at] <= stats.max:
-                groups.append(number)
-    parts = (file.read_row_group(number, use_threads=False) for number in groups)
-    chosen = [part.filter(_among(part, wanted)).cast(SCHEMAS[table]) for part in parts]
-    return pa.concat_tables([SCHEMAS[table].empty_table(), *chosen])
+    revisions, keys = sorted(revision for _, revision in wanted), _keys(wanted)
+    chosen = [SCHEMAS[table].empty_table()]
+    with _opened(files, segment, table) as file:
+        metadata = file.metadata
+        for number in range(metadata.num_row_groups):
+            if (stats := metadata.row_group(number).column(_REVISION_COLUMN).statistics) and stats.has_min_max:
+                at = bisect_left(revisions, stats.min)
+                if at < len(revisions) and revisions[at] <= stats.max:
+                    rows = file.read_row_group(number, use_threads=False)
+                    chosen.append(rows.filter(pc.is_in(rows["revision"], keys[0])))
+    rows = conformed(table, pa.concat_tables(chosen[1:])) if chosen[1:] else chosen[0]
+    return rows.filter(_among(rows, keys[1]))
 
 
 def without(rows: pa.Table, unwanted: Collection[Revision]) -> pa.Table:
-    return rows.filter(pc.invert(_among(rows, unwanted))) if unwanted else rows
+    return rows.filter(pc.invert(_among(rows, _keys(unwanted)[1]))) if unwanted else rows
 
 
-def _among(rows: pa.Table, revisions: Collection[Revision]) -> pa.ChunkedArray:
-    keys = pc.binary_join_element_wise(rows["trace_id"], rows["revision"].cast(pa.string()), ":")
-    return pc.is_in(keys, pa.array([f"{trace_id}:{revision}" for trace_id, revision in revisions]))
+def _keys(revisions: Iterable[Revision]) -> tuple[pa.Array, pa.Array]:
+    """The numbers alone, which nearly always tell runs apart, and with their trace ids, which always do."""
+    numbers = pa.array([number for _, number in revisions], pa.int64())
+    return numbers, pa.array([f"{trace_id}:{number}" for trace_id, number in revisions], pa.string())
+
+
+def _among(rows: pa.Table, keys: pa.Array) -> pa.ChunkedArray:
+    return pc.is_in(pc.binary_join_element_wise(rows["trace_id"], rows["revision"].cast(pa.string()), ":"), keys)
+
+
+@contextmanager
+def _opened(files: Files, segment: Segment, table: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(files.open(segment.file(table)), pre_buffer=False) as file:
+            yield file
+    except pa.ArrowInvalid:
+        raise UserError(f"{files.location}/{segment.file(table)} is damaged; restore it from a backup.") from None

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FORMAT = 1
+"""Goes up whenever a table gains a column."""
 HEADER_FILE = "store.json"
 _READ_ATTEMPTS = 10
 
@@ -69,11 +70,23 @@ class Store:
 
         if self.files.folder and key_path().resolve().is_relative_to(self.files.folder):
             raise UserError("The key may not lie inside the store; point REPLAYGATE_KEY_FILE elsewhere.")
+        # Another writer may be creating the store too, but it commits no run before the header is there.
+        if latest(self.files).segments:
+            try:
+                return self.files.read(HEADER_FILE)
+            except FileNotFoundError:
+                raise UserError(
+                    f"{self.files.location} holds runs but no {HEADER_FILE}; restore that file from a backup."
+                ) from None
         header = msgspec.json.encode(Header(FORMAT, new_wrapped_key(key_path())))
         for table, schema in SCHEMAS.items():
-            self.files.write(empty_file(table), parquet_bytes(table, schema.empty_table()))
-        if not latest(self.files).version:
-            commit(self.files, lambda manifest: list(manifest.segments))
+            self.files.create(empty_file(table), parquet_bytes(table, schema.empty_table()))
+        if self.files.create(empty_file("runs"), parquet_bytes("runs", SCHEMAS["runs"].empty_table())):
+            raise UserError(
+                f"{self.files.location} overwrites a file when told not to, so writers would lose each other's runs; "
+                "use a service that honours If-None-Match."
+            )
+        commit(self.files, lambda manifest: None if manifest.version else [])
         self.files.create(HEADER_FILE, header)
         return self.files.read(HEADER_FILE)
 

@@ -1,12 +1,16 @@
 """The SQL views, for our own connections and for a stock DuckDB."""
 
-from collections.abc import Callable
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.files import sql_string
 from replaygate.schemas.store.manifest import Manifest
-from replaygate.schemas.store.store import Store, empty_file
+from replaygate.schemas.store.store import FORMAT, Store, empty_file
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,81 +24,133 @@ _START = "make_timestamp(start_ns // 1000) AS start_time"
 _SPAN = f"""trace_id, span_id, parent_span_id, name, kind, role, {_START}, start_ns, end_ns,
     (end_ns - start_ns) / 1e6 AS latency_ms, is_error, status_message, attributes, resource, scope, events, links"""
 _CONTENT = "array_to_string([part.content FOR part IN parts], chr(10)) AS content"
+# Taken from the file's name, so that a condition on it skips whole files.
+_DAY = "try_cast(regexp_extract(filename, 'day=([^/]*)/[^/]*$', 1) AS DATE) AS day"
+# `start_time` is UTC, and would be compared with `now()` in the machine's zone.
+_UTC = "SET TimeZone = 'UTC';\n"
+
+_STOCK_PRELUDE = r"""-- The views of this replaygate store, as it is when the script runs. Run it again to see newer runs.
+-- Run it in the store's folder, or after: SET VARIABLE store = 'PATH';
+SET VARIABLE replaygate_root = regexp_replace(rtrim(coalesce(getvariable('store'), '.'), '/'), '[[*?]', '[\0]', 'g');
+SET VARIABLE replaygate_manifest = (SELECT max(parse_filename(file))
+    FROM glob(getvariable('replaygate_root') || '/manifest/*.json'));
+SET VARIABLE replaygate_segments = (SELECT segments FROM read_json(
+    getvariable('replaygate_root') || '/manifest/' || coalesce(getvariable('replaygate_manifest'),
+        error('No replaygate store here. First: SET VARIABLE store = ''PATH''')),
+    columns = {segments: 'STRUCT(name VARCHAR, superseded JSON[])[]'}, maximum_object_size = 268435456));
+CREATE OR REPLACE TEMP TABLE replaygate_superseded AS SELECT pair ->> 0 AS trace_id, (pair ->> 1)::BIGINT AS revision
+    FROM (SELECT unnest(segment.superseded) AS pair FROM (SELECT unnest(getvariable('replaygate_segments')) AS segment));
+"""
 
 
-def view_definitions(source: Callable[[str], str], tasks: "TaskConfig") -> str:
+def view_definitions(source: Callable[[str], str], tasks: "TaskConfig | None") -> str:
     """`source` gives the table expression that holds a table's current rows."""
     queries = {
-        "runs": f"""SELECT * EXCLUDE (revision) REPLACE ({_task(tasks)} AS task), {_START},
-    start_time::DATE AS day FROM {source("runs")}""",
+        "runs": f"SELECT * EXCLUDE (revision) REPLACE ({_task(tasks)} AS task), {_START} FROM {source('runs')}",
         "steps": f"SELECT * EXCLUDE (revision), {_START} FROM {source('steps')}",
         "tool_calls": f"SELECT * EXCLUDE (revision) FROM {source('tool_calls')}",
         "retrievals": f"SELECT * EXCLUDE (revision) FROM {source('retrievals')}",
-        "messages": f"SELECT trace_id, seq, role, {_CONTENT}, parts FROM {source('messages')}",
-        "spans": f"SELECT {_SPAN} FROM {source('spans')} WHERE NOT is_log",
-        "logs": f"""SELECT trace_id, parent_span_id AS span_id, name, {_START}, attributes, resource, scope
+        "messages": f"SELECT trace_id, seq, role, {_CONTENT}, parts, day FROM {source('messages')}",
+        "spans": f"SELECT {_SPAN}, day FROM {source('spans')} WHERE NOT is_log",
+        "logs": f"""SELECT trace_id, parent_span_id AS span_id, name, {_START}, attributes, resource, scope, day
     FROM {source("spans")} WHERE is_log""",
     }
-    return "".join(f"CREATE OR REPLACE VIEW {name} AS {query};\n" for name, query in queries.items())
+    return "".join(f"CREATE OR REPLACE TEMP VIEW {name} AS {query};\n" for name, query in queries.items())
 
 
-def query(store: Store, tasks: "TaskConfig", ask: "Callable[[DuckDBPyConnection], T]") -> T:
-    """Call `ask` with a connection whose views show one state of the store."""
+@contextmanager
+def connected() -> "Iterator[DuckDBPyConnection]":
+    """An empty DuckDB that downloads nothing, and whose errors become one line."""
     import duckdb
 
-    def read(manifest: Manifest) -> T:
-        superseded = [revision for segment in manifest.segments for revision in segment.superseded]
-        rows = ", ".join(f"({sql_string(trace_id)}, {revision})" for trace_id, revision in superseded)
-
-        def source(table: str) -> str:
-            names = [segment.file(table) for segment in manifest.segments] or [empty_file(table)]
-            scan = store.files.scan(connection, names)
-            return _current(scan, f"(VALUES {rows})") if rows else scan
-
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            connection.execute(view_definitions(source, tasks))
-            return ask(connection)
-
+    # DuckDB makes this folder only if a query outgrows memory. By default it would lie in the user's project.
+    spill = Path(tempfile.gettempdir(), f"replaygate-{uuid.uuid4().hex}")
     try:
-        return store.consistently(read)
+        with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}) as connection:
+            connection.execute(f"{_UTC} SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+            yield connection
     except duckdb.Error as error:
-        cause = " ".join(str(error).partition("\nLINE")[0].split())
+        cause = " ".join(str(error).partition("\nLINE")[0].partition("\nAt:")[0].split())
         raise UserError(f"The query failed: {cause}") from None
 
 
-def publish_views(store: Store, tasks: "TaskConfig") -> None:
-    """Write the script that gives a stock DuckDB the views. They follow the store as it grows."""
-    root = store.files.location
-    columns = "{version: 'BIGINT', segments: 'STRUCT(name VARCHAR, superseded JSON[])[]'}"
-    segments = f"""CREATE OR REPLACE VIEW replaygate_segments AS SELECT unnest(segments, max_depth := 2)
-    FROM (FROM read_json({sql_string(root + "/manifest/*.json")}, columns = {columns},
-        maximum_object_size = 268435456) ORDER BY version DESC LIMIT 1);\n"""
-    superseded = """(SELECT pair ->> 0, (pair ->> 1)::BIGINT
-    FROM (SELECT unnest(superseded) AS pair FROM replaygate_segments))"""
+def query(store: Store, tasks: "TaskConfig | None", ask: "Callable[[DuckDBPyConnection], T]") -> T:
+    """Call `ask` with a connection whose views show one state of the store. It may be called again."""
+
+    def read(manifest: Manifest) -> T:
+        with connected() as connection:
+            _create_views(connection, store, manifest, tasks)
+            return ask(connection)
+
+    return store.consistently(read)
+
+
+def _create_views(
+    connection: "DuckDBPyConnection", store: Store, manifest: Manifest, tasks: "TaskConfig | None"
+) -> None:
+    root = store.files.attach(connection)
+    superseded = " ".join(f"{trace_id}:{number}" for s in manifest.segments for trace_id, number in s.superseded)
+    if superseded:
+        connection.execute(f"""CREATE TEMP TABLE replaygate_superseded AS
+            SELECT split_part(pair, ':', 1) AS trace_id, split_part(pair, ':', -1)::BIGINT AS revision
+            FROM unnest(string_split({sql_string(superseded)}, ' ')) pairs(pair)""")
 
     def source(table: str) -> str:
-        folder = f"{root}/{table}/"
-        files = f"read_parquet({sql_string(folder + '**/*.parquet')}, hive_partitioning = false)"
-        live = f"SELECT {sql_string(folder)} || name || '.parquet' FROM replaygate_segments"
-        return _current(f"(SELECT * FROM {files} WHERE filename IN ({live}))", superseded)
+        # DuckDB takes the columns from the first file.
+        names = [empty_file(table), *(segment.file(table) for segment in manifest.segments)]
+        paths = "[" + ", ".join(sql_string(f"{root}/{name}") for name in names) + "]"
+        return _rows(table, paths, typed=store.header.format < FORMAT, superseded=bool(superseded))
 
-    store.files.write(VIEWS_FILE, (segments + view_definitions(source, tasks)).encode())
-
-
-def _current(rows: str, superseded: str) -> str:
-    return f"(FROM {rows} ANTI JOIN {superseded} old(trace_id, revision) USING (trace_id, revision))"
+    connection.execute(view_definitions(source, tasks))
 
 
-def _task(tasks: "TaskConfig") -> str:
+def publish_views(store: Store, tasks: "TaskConfig") -> None:
+    """Write the script that gives a stock DuckDB the views. It names no path, so the store can be moved."""
+
+    def source(table: str) -> str:
+        names = "['empty'] || [segment.name FOR segment IN getvariable('replaygate_segments')]"
+        paths = f"[getvariable('replaygate_root') || '/{table}/' || name || '.parquet'\n        FOR name IN {names}]"
+        return _rows(table, paths, typed=store.header.format < FORMAT, superseded=True)
+
+    script = (_STOCK_PRELUDE + _UTC + view_definitions(source, tasks)).encode()
+    with suppress(FileNotFoundError):
+        if store.files.read(VIEWS_FILE) == script:
+            return
+    store.files.write(VIEWS_FILE, script)
+
+
+def _rows(table: str, paths: str, *, typed: bool, superseded: bool) -> str:
+    schema = f", schema = {_schema(table)}" if typed else ""
+    rows = f"(SELECT *, {_DAY}\n    FROM read_parquet({paths}, hive_partitioning = false{schema}))"
+    return f"(FROM {rows}\n    ANTI JOIN replaygate_superseded USING (trace_id, revision))" if superseded else rows
+
+
+def _schema(table: str) -> str:
+    """Today's columns, for a store whose older files lack some."""
+    import duckdb
+
+    from replaygate.schemas.store.evolution import default_of
+    from replaygate.schemas.store.tables import SCHEMAS
+
+    with duckdb.connect() as connection:
+        kinds = map(str, connection.from_arrow(SCHEMAS[table].empty_table()).types)
+    entries = []
+    for name, kind in zip(SCHEMAS[table].names, kinds, strict=True):
+        default = "NULL" if (value := default_of(table, name)) is None else sql_string(str(value))
+        entries.append(f"'{name}': {{name: '{name}', type: {sql_string(kind)}, default_value: {default}}}")
+    return f"MAP {{{', '.join(entries)}}}"
+
+
+def _task(tasks: "TaskConfig | None") -> str:
     choices = []
-    if tasks.attribute:
+    if tasks and tasks.attribute:
         pointer = sql_string("/" + tasks.attribute.replace("~", "~0").replace("/", "~1"))
-        choices += [f"json_extract_string({column}, {pointer})" for column in ("attributes", "resource")]
-    for rule in tasks.rules:
+        choices += [f"nullif(json_extract_string({column}, {pointer}), '')" for column in ("attributes", "resource")]
+    for rule in tasks.rules if tasks else ():
         tests = []
         if rule.request:
             tests.append(f"regexp_matches(request, {sql_string(rule.request)}, 'i')")
         if rule.tool:
             tests.append(f"list_contains(string_split(trajectory, ' > '), {sql_string(rule.tool)})")
         choices.append(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN {sql_string(rule.name)} END")
-    return f"coalesce({', '.join([*choices, 'task'])})"
+    return f"coalesce({', '.join([*choices, 'task'])})" if choices else "task"
