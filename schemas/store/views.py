@@ -108,8 +108,8 @@ def publish_views(store: Store, tasks: "TaskConfig") -> None:
     """Write the script that gives a stock DuckDB the views. It names no path, so the store can be moved."""
 
     def source(table: str) -> str:
-        names = "['empty'] || [segment.name FOR segment IN getvariable('replaygate_segments')]"
-        paths = f"[getvariable('replaygate_root') || '/{table}/' || name || '.parquet'\n        FOR name IN {names}]"
+        names = "['empty'] || [segment['name'] FOR segment IN getvariable('replaygate_segments')]"
+        paths = f"[getvariable('replaygate_root') || '/{table}/' || stem || '.parquet'\n        FOR stem IN {names}]"
         return _rows(table, paths, typed=store.header.format < FORMAT, superseded=True)
 
     script = (_STOCK_PRELUDE + _UTC + view_definitions(source, tasks)).encode()
