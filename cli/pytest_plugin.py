@@ -15,7 +15,12 @@ class Gate:
         self._folder = folder
 
     def gate(
-        self, *, report: str | Path | None = None, cwd: str | Path | None = None, allow_flag: bool = False, **options: Any
+        self,
+        *,
+        report: str | Path | None = None,
+        cwd: str | Path | None = None,
+        allow_flag: bool = False,
+        **options: Any,
     ) -> dict[str, Any]:
         """Run `replaygate gate`, fail the test unless the verdict is a pass, and return `report.json`.
 

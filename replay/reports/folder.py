@@ -5,11 +5,18 @@ from pathlib import Path
 from replaygate.replay.suite import write_json
 from replaygate.schemas.report import Report
 
-FORMAT = 1
-
 
 def write_reports(report: Report, folder: Path) -> None:
+    from replaygate.replay.reports.findings import findings_of
+    from replaygate.replay.reports.junit import junit
+    from replaygate.replay.reports.markdown import summary
+    from replaygate.replay.reports.page import report_page
+    from replaygate.replay.reports.results import document, write_parquet
+
+    findings = findings_of(report)
     folder.mkdir(parents=True, exist_ok=True)
-    trials = [{"case_id": result.trial.case_id, "scores": result.scores} for result in report.results]
-    document = {"format": FORMAT, "decision": report.decision, "trials": trials, "receipt": report.receipt}
-    write_json(folder / "report.json", document)
+    write_json(folder / "report.json", document(report, findings))
+    (folder / "summary.md").write_bytes(summary(report, findings).encode())
+    (folder / "junit.xml").write_bytes(junit(report, findings))
+    (folder / "report.html").write_bytes(report_page(report, findings).encode())
+    write_parquet(report, findings, folder / "results.parquet")

@@ -1,40 +1,147 @@
-"""The sentences that every form of report shares."""
+"""The sentences and figures that every form of report shares."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
-from replaygate.schemas.decision import Versions
+from replaygate.schemas.decision import Collapse, Decision, RubricResult, Versions
+from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Receipt, Report
+from replaygate.schemas.scores import Score
+
+
+@dataclass(frozen=True)
+class RubricRow:
+    """A rubric's line in a table. One that was not compared has no figures, and no `result`."""
+
+    name: str
+    status: str
+    """The verdict, `advisory` or `unscored`."""
+    verdict: str
+    result: RubricResult | None = None
+    cases: str = "0"
+    baseline: str = "-"
+    candidate: str = "-"
+    candidate_interval: str = ""
+    change: str = "-"
+    interval: str = ""
+    detectable: str = "-"
+
+
+def rubric_rows(report: Report) -> list[RubricRow]:
+    """The compared rubrics, then those that were only ever left unmeasured, so that their absence shows."""
+    rows = {result.rubric: _row(result) for result in report.decision.rubrics}
+    outcomes = {(score.rubric, score.outcome) for result in report.results for score in result.scores}
+    measured = {rubric for rubric, outcome in outcomes if outcome in ("passed", "failed")}
+    never = {rubric for rubric, _ in outcomes} - measured - rows.keys()
+    return [*rows.values(), *map(_unmeasured, sorted(never))]
+
+
+def _row(result: RubricResult) -> RubricRow:
+    if not result.cases:
+        return _unmeasured(result.rubric)
+    remarks = ["advisory"] * result.advisory + [f"{result.unmeasured} unmeasured"] * bool(result.unmeasured)
+    return RubricRow(
+        result.rubric,
+        "advisory" if result.advisory else result.verdict,
+        ", ".join([result.verdict, *remarks]),
+        result,
+        cases=str(result.cases),
+        baseline=f"{result.baseline:.1%}",
+        candidate=f"{result.candidate:.1%}",
+        candidate_interval="({:.0f} to {:.0f})".format(*(100 * end for end in result.candidate_interval)),
+        change=points(result.difference),
+        interval="({} to {})".format(*map(points, result.interval)),
+        detectable=f"{100 * result.detectable_drop:.0f}" if result.detectable_drop < 1 else "-",
+    )
+
+
+def _unmeasured(rubric: str) -> RubricRow:
+    return RubricRow(rubric, "unscored", "not measured")
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}"
 
 
 def verdict_line(report: Report) -> str:
-    unjudged = f"Nobody judged the meaning of {report.receipt.unjudged_share:.0%} of steps."
-    return f"{report.decision.verdict.upper()}: {report.decision.reason}. {unjudged}"
+    return f"{report.decision.verdict.upper()}: {report.decision.reason.rstrip('.')}. {caveats(report.receipt)}".strip()
+
+
+def caveats(receipt: Receipt) -> str:
+    """What stands beside every verdict."""
+    unjudged = f"Nobody judged the meaning of {_share(receipt.unjudged_share)} of steps."
+    advisory = "Advisory run: only a safety failure blocks."
+    return " ".join([unjudged] * (receipt.trials > 0 and receipt.unjudged_share > 0) + [advisory] * receipt.advisory)
+
+
+def _share(share: float) -> str:
+    return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def collapse(found: Collapse) -> str:
+    fall = f"from {found.baseline:.0%} to {found.candidate:.0%}"
+    return f"In {found.stratum}, {found.rubric} fell {fall} on {counted(found.cases, 'case')} ({found.verdict})."
+
+
+def reliability(decision: Decision) -> str:
+    """pass^k: the chance that k replays of a case all pass."""
+    return ", ".join(
+        f"pass^{one.k} {one.candidate:.0%}" + ("" if one.baseline is None else f" (baseline {one.baseline:.0%})")
+        for one in decision.pass_k
+        if one.candidate is not None
+    )
 
 
 def receipt_lines(receipt: Receipt) -> list[tuple[str, str]]:
-    replayed = f"{receipt.trials} trials of {receipt.cases} cases ({_counts(receipt.ends)})"
-    return [
-        ("Candidate", _versions(receipt.candidate)),
-        ("Baseline", _versions(receipt.baseline) if receipt.baseline else "none"),
+    replayed = f"{counted(receipt.trials, 'trial')} of {counted(receipt.cases, 'case')} ({counts(receipt.ends)})"
+    tools = f"{receipt.simulated_answers} answers simulated, {receipt.refused_side_effects} side effects refused"
+    lines = [
+        ("Candidate", versions(receipt.candidate)),
+        ("Baseline", versions(receipt.baseline) if receipt.baseline else "none"),
         ("Hashes", f"suite {receipt.suite_hash}, configuration {receipt.config_hash}"),
         ("Replayed", f"{replayed}, {receipt.cache_hits} cache hits"),
-        (
-            "Tools",
-            f"{receipt.simulated_answers} answers simulated, {receipt.refused_side_effects} side effects refused",
-        ),
-        ("Scores", _counts(receipt.outcomes)),
+        ("Tools", tools),
+        ("Scores", counts(receipt.outcomes)),
+        ("Quarantined", "; ".join(receipt.quarantined)),
         ("Not tested", "; ".join(receipt.not_tested)),
         ("Limits", "; ".join(receipt.limits)),
         *(("Note", note) for note in receipt.notes),
     ]
+    return [(label, text) for label, text in lines if text]
 
 
-def _versions(versions: Versions) -> str:
-    values = "real values" if versions.rehydrated else "stand-ins"
-    agent = f"agent {versions.agent}, " if versions.agent else ""
-    parts = f"model {versions.model}, prompt {versions.prompt}, tools {versions.tools}"
-    return f"{versions.mode} mode, {agent}{parts}, {values}"
+def versions(named: Versions) -> str:
+    values = "real values" if named.rehydrated else "stand-ins"
+    agent = f"agent {named.agent}, " if named.agent else ""
+    return f"{named.mode} mode, {agent}model {named.model}, prompt {named.prompt}, tools {named.tools}, {values}"
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "none"
+def difference(score: Score, width: int) -> tuple[str, str]:
+    """What was expected and what came, each on one line that begins shortly before they part."""
+    expected, actual = (" ".join((text or "").split()) for text in (score.expected, score.actual))
+    shared = len(os.path.commonprefix([expected, actual]))  # noqa: RUF071 (these are not paths)
+    if shared < width * 2 // 3 or max(len(expected), len(actual)) <= width:
+        return one_line(expected, width), one_line(actual, width)
+    start = shared - width // 3
+    return one_line(f"…{expected[start:]}", width), one_line(f"…{actual[start:]}", width)
+
+
+def layer(name: str) -> str:
+    return "cause unknown" if name == "unknown" else name.replace("_", " ")
+
+
+def path(trajectory: str) -> str:
+    """A trajectory with its repeats counted: `search x3 > book`."""
+    runs = [(name, len(list(same))) for name, same in groupby(trajectory.split(" > "))]
+    return " > ".join(name if count == 1 else f"{name} x{count}" for name, count in runs) or "no tool"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def counts(tallied: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in tallied.items()) or "none"
