@@ -35,16 +35,16 @@ def locate(store: Store, manifest: Manifest, trace_ids: Collection[str]) -> Plac
 
 
 def runs_at(store: Store, places: Places) -> list[Run]:
-    return runs_from(_tables(store, places, RUN_TABLES))
+    return runs_from(tables_at(store, places, RUN_TABLES))
 
 
 def traces_at(store: Store, places: Places) -> list[Trace]:
-    return traces_from(_tables(store, places, TRACE_TABLES))
+    return traces_from(tables_at(store, places, TRACE_TABLES))
 
 
 def identifiers_at(store: Store, places: Places) -> dict[str, list[Identifier]]:
     """By trace id. Needs the key."""
-    rows = _tables(store, places, ["vault"])["vault"].to_pylist()
+    rows = tables_at(store, places, ["vault"])["vault"].to_pylist()
     return {row["trace_id"]: identifiers_from(row, store.keys.vault) for row in rows}
 
 
@@ -93,7 +93,7 @@ def _revisions(rows: pa.Table) -> list[Revision]:
     return list(zip(rows["trace_id"].to_pylist(), rows["revision"].to_pylist(), strict=True))
 
 
-def _tables(store: Store, places: Places, names: Iterable[str]) -> dict[str, pa.Table]:
+def tables_at(store: Store, places: Places, names: Iterable[str]) -> dict[str, pa.Table]:
     def table(name: str) -> pa.Table:
         parts = each(lambda segment: read_rows(store.files, segment, name, places[segment]), places)
         return pa.concat_tables([SCHEMAS[name].empty_table(), *parts])

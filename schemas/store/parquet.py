@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 # Loading a run decodes the row groups that hold it, which wants them small; scans and compression want them large.
 _GROUP_ROWS = {"runs": 1024, "vault": 512, "messages": 2048, "tool_calls": 1024, "steps": 4096}
 _DEFAULT_GROUP_ROWS = 8192
-_GROUP_BYTES = 16 << 20
+_GROUP_BYTES = 8 << 20
 _COUNTERS = {"revision", "start_ns", "end_ns"}
 # Values that seldom repeat within a row group, so that a dictionary would only add its indices.
 _UNIQUE = {"span_id", "call_id", "sealed", "id"}

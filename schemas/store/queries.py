@@ -1,20 +1,24 @@
 """Asks the views questions."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from replaygate.schemas.config.sample import TaskConfig
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import query
 from replaygate.schemas.tokens import restore, tokens_in
 
+if TYPE_CHECKING:
+    from replaygate.schemas.config.sample import TaskConfig
+
 Rows = list[tuple[Any, ...]]
 
 
-def select(store: Store, tasks: TaskConfig, sql: str, parameters: Sequence[Any] = ()) -> tuple[list[str], Rows]:
+def select(
+    store: Store, tasks: "TaskConfig | None", sql: str, parameters: Sequence[Any] = ()
+) -> tuple[list[str], Rows]:
     """The names of the columns, and the rows."""
 
     def ask(connection: duckdb.DuckDBPyConnection) -> tuple[list[str], Rows]:
@@ -27,7 +31,7 @@ def select(store: Store, tasks: TaskConfig, sql: str, parameters: Sequence[Any] 
 def full_trace_id(store: Store, prefix: str) -> str:
     """The id of the one run that begins so."""
     sql = "SELECT trace_id FROM runs WHERE starts_with(trace_id, ?) LIMIT 2"
-    match select(store, TaskConfig(), sql, [prefix.lower()])[1]:
+    match select(store, None, sql, [prefix.strip().lower()])[1]:
         case [(trace_id,)]:
             return str(trace_id)
         case []:
@@ -39,13 +43,12 @@ def rehydrated(store: Store, value: Any) -> Any:
     """The value with every token restored, in texts at any depth of lists and dicts."""
     from replaygate.schemas.store.loading import values_of
 
-    values = values_of(store, tokens_in(repr(value)))
+    return restored(value, values_of(store, tokens_in(repr(value))))
 
-    def restored(item: Any) -> Any:
-        if isinstance(item, str):
-            return restore(item, values)
-        if isinstance(item, dict):
-            return {restored(key): restored(child) for key, child in item.items()}
-        return list(map(restored, item)) if isinstance(item, list | tuple) else item
 
-    return restored(value)
+def restored(item: Any, values: Mapping[str, str]) -> Any:
+    if isinstance(item, str):
+        return restore(item, values)
+    if isinstance(item, dict):
+        return {restored(key, values): restored(child, values) for key, child in item.items()}
+    return [restored(child, values) for child in item] if isinstance(item, list | tuple) else item

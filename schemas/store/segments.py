@@ -44,10 +44,13 @@ def write_segment(files: Files, day: str, tables: Mapping[str, pa.Table]) -> Seg
     return _put(files, day, tables["vault"].num_rows, contents)
 
 
-def merge_segments(files: Files, segments: Sequence[Segment]) -> Segment | None:
+def merge_segments(
+    files: Files, segments: Sequence[Segment], edit: Callable[[str, pa.Table], pa.Table] | None = None
+) -> Segment | None:
     """Write the current rows of one day's segments as a new one, or None if there are none.
 
     Rows pass through a row group at a time, so only the compressed result is held in memory.
+    `edit` gets each group with its table's name, and returns the rows to write.
     """
 
     def parts(table: str) -> Iterator[pa.Table]:
@@ -55,7 +58,8 @@ def merge_segments(files: Files, segments: Sequence[Segment]) -> Segment | None:
             with _opened(files, segment, table) as file:
                 for number in range(file.num_row_groups):
                     rows = conformed(table, file.read_row_group(number, use_threads=False))
-                    yield without(rows, segment.superseded)
+                    rows = without(rows, segment.superseded)
+                    yield edit(table, rows) if edit else rows
 
     contents = {table: encoded(table, schema, parts(table)) for table, schema in SCHEMAS.items()}
     runs = pq.read_metadata(pa.BufferReader(contents["vault"])).num_rows

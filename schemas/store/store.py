@@ -26,6 +26,10 @@ class Header(msgspec.Struct):
     wrapped_key: bytes = b""
 
 
+class NoStoreError(UserError):
+    pass
+
+
 class Store:
     def __init__(self, location: str, *, create: bool = False) -> None:
         self.files: Files = files_at(location)
@@ -33,7 +37,7 @@ class Store:
             header = self.files.read(HEADER_FILE)
         except (FileNotFoundError, NotADirectoryError):
             if not create:
-                raise UserError(
+                raise NoStoreError(
                     f"There is no store at {location}; fill one with `replaygate serve` or `replaygate import`."
                 ) from None
             header = self._create()

@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -74,15 +74,27 @@ def connected() -> "Iterator[DuckDBPyConnection]":
         raise UserError(f"The query failed: {cause}") from None
 
 
-def query(store: Store, tasks: "TaskConfig | None", ask: "Callable[[DuckDBPyConnection], T]") -> T:
-    """Call `ask` with a connection whose views show one state of the store. It may be called again."""
+@contextmanager
+def querying(store: Store, tasks: "TaskConfig | None", ask: "Callable[[DuckDBPyConnection], T]") -> Iterator[T]:
+    """What `ask` returns, given a connection whose views show one state of the store. The connection stays open.
 
-    def read(manifest: Manifest) -> T:
-        with connected() as connection:
+    If compaction removes a file meanwhile, `ask` is called again with a new one.
+    """
+
+    def read(manifest: Manifest) -> tuple[T, ExitStack]:
+        with ExitStack() as stack:
+            connection = stack.enter_context(connected())
             _create_views(connection, store, manifest, tasks)
-            return ask(connection)
+            return ask(connection), stack.pop_all()
 
-    return store.consistently(read)
+    answer, opened = store.consistently(read)
+    with opened:
+        yield answer
+
+
+def query(store: Store, tasks: "TaskConfig | None", ask: "Callable[[DuckDBPyConnection], T]") -> T:
+    with querying(store, tasks, ask) as answer:
+        return answer
 
 
 def _create_views(
