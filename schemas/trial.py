@@ -25,6 +25,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """`MODULE:FUNCTION`."""
     command: str | None = None
     """A command line that starts an agent whose tools are served over MCP."""
+    directory: str = "."
+    """Where the module is found and the command starts."""
     rehydrate: bool = False
 
 

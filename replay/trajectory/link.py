@@ -1,0 +1,53 @@
+"""The agent's line to the gate. A process plays one trial, so every thread and task shares it without a context."""
+
+import os
+import sys
+from _thread import RLock
+from typing import Any
+
+from replaygate.replay.trajectory.protocol import LENGTH, REPLAYING, Event, Imported, decode, frame
+
+
+class Link:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._lock = RLock()
+        self._modules = len(sys.modules)
+
+    def tell(self, event: Event) -> None:
+        with self._lock:
+            data = frame(event)
+            if len(sys.modules) > self._modules:
+                names = list(sys.modules)
+                data, self._modules = frame(Imported(names[self._modules :])) + data, len(names)
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+
+    def ask(self, event: Event) -> Any:
+        """Where the trial ends, no reply comes and the process is killed, so there is no exception to swallow."""
+        with self._lock:
+            self.tell(event)
+            return self.hear()
+
+    def hear(self) -> Any:
+        return decode(read(self._descriptor, *LENGTH.unpack(read(self._descriptor, LENGTH.size))))
+
+
+def read(descriptor: int, size: int) -> bytes:
+    """Ends the process if the gate has gone."""
+    data = bytearray()
+    while len(data) < size:
+        if not (piece := os.read(descriptor, size - len(data))):
+            os._exit(0)
+        data += piece
+    return bytes(data)
+
+
+current: Link | None = None
+replaying = REPLAYING in os.environ
+
+
+def to_gate() -> Link:
+    if current is None:
+        raise RuntimeError("a tool was called outside a replayed turn, so it was not run; call it from the agent")
+    return current

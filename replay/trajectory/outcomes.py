@@ -1,0 +1,116 @@
+"""Turns what a tool returns or raises into text, and recorded text back into what the agent's code expects."""
+
+import ast
+import builtins
+import inspect
+import re
+import sys
+import textwrap
+import typing
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from replaygate.schemas.jsontext import parsed
+
+_TIMED_OUT = re.compile(r"time[d -]*out|deadline", re.IGNORECASE)
+_NAMED_ERROR = re.compile(r"([\w.]+): ")
+
+
+class ToolError(Exception):
+    """A tool's recorded failure. Where its class is known, the exception is an instance of that too."""
+
+    def __init__(self, text: str) -> None:
+        Exception.__init__(self, text)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.encode(value, enc_hook=_plain).decode()
+    except (TypeError, ValueError, RecursionError):
+        return ascii(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+
+
+def error_from(text: str, class_name: str | None, namespace: dict[str, Any]) -> Exception:
+    """`namespace` is that of the tool's module."""
+    named = _NAMED_ERROR.match(text)
+    spelled = _exception_class(named[1], namespace) if named else None
+    kind = _exception_class(class_name or "", namespace) or spelled
+    if named and spelled:
+        text = text[named.end() :]
+    if kind is None and _TIMED_OUT.search(text[:200]):
+        kind = TimeoutError
+    with suppress(TypeError):  # Not every class can be combined, or built from a text alone.
+        if kind is not None and kind not in ToolError.__mro__:
+            return typing.cast(Exception, type(kind.__name__, (ToolError, kind), {})(text))
+    return ToolError(text)
+
+
+def _exception_class(name: str, namespace: dict[str, Any]) -> type[Exception] | None:
+    module, _, name = name.rpartition(".")
+    found = getattr(sys.modules.get(module, builtins), name, None) or namespace.get(name)
+    return found if isinstance(found, type) and issubclass(found, Exception) else None
+
+
+def result_reader(function: Callable[..., Any]) -> Callable[[str], Any]:
+    """A trace spells an object and its JSON text alike, so the function has to say which it returns."""
+    try:
+        annotation = typing.get_type_hints(function).get("return", Any)
+    except (NameError, TypeError):
+        annotation = str if getattr(function, "__annotations__", {}).get("return") == "str" else Any
+    if annotation in (str, str | None) or (annotation is Any and _returns_text(function)):
+        return str
+    if _is_plain(annotation):
+        return _value
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+    try:
+        adapter = TypeAdapter(annotation)
+    except PydanticUserError:
+        return _value
+
+    def typed(text: str) -> Any:
+        try:
+            return adapter.validate_python(_value(text))
+        except ValidationError:  # A stub, or a result that the framework reworded.
+            return _value(text)
+
+    return typed
+
+
+def _is_plain(annotation: Any) -> bool:
+    plain = (Any, dict, list, str, int, float, bool, type(None))
+    origin = typing.get_origin(annotation)
+    if origin in (dict, list, typing.Union, type(int | None)):
+        return all(map(_is_plain, typing.get_args(annotation)))
+    return annotation in plain
+
+
+def _value(text: str) -> Any:
+    value = parsed(text)
+    if value is text and (text[:1] in ("{", "[") or text in ("None", "True", "False")):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):  # Some frameworks show the model a repr.
+            return ast.literal_eval(text)
+    return value
+
+
+def _returns_text(function: Callable[..., Any]) -> bool:
+    """Whether each `return` plainly gives a string, as `return json.dumps(...)` does."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    values = [ast.unparse(node.value) for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value]
+    textual = re.compile(r"""f?["']|(str|(\w+\.)?dumps)\(|.*\.(text|model_dump_json\(\))$""")
+    return bool(values) and all(map(textual.match, values))

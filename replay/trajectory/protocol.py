@@ -1,0 +1,131 @@
+"""What the agent's process and the gate say to each other. The agent's side decides nothing: it asks."""
+
+import struct
+from typing import Any
+
+from msgspec import Struct, field, msgpack
+
+LENGTH = struct.Struct("!I")
+ORDER = struct.Struct("!?II")
+"""From the gate to the template process: start or kill, the trial's number, and the length of a list of modules."""
+REPLAYING = "REPLAYGATE_REPLAYING"
+"""Set in the environment of everything that a replay starts."""
+
+
+class Setup(Struct):
+    agent: str
+    allow_hosts: tuple[str, ...]
+    allow_programs: tuple[str, ...]
+    import_first: bool
+    """Import the agent once, before forking; otherwise each trial imports it."""
+
+
+class Event(Struct, tag=True, array_like=True):
+    pass
+
+
+class Ready(Event):
+    forkable: bool = True
+    problem: str = ""
+
+
+class Call(Event):
+    """Answered by `Outcome`."""
+
+    name: str
+    arguments: str
+    side_effect: bool | None = None
+    match_on: tuple[str, ...] | None = None
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+
+class Outcome(Event):
+    """A tool's result. From the agent's side, that of a live tool."""
+
+    number: int
+    text: str = ""
+    is_error: bool = False
+    error_type: str | None = None
+    live: bool = False
+    """There is no result yet: run the tool, and report what came of it."""
+
+
+class ModelRequest(Event):
+    """Answered by `Send`."""
+
+    path: str
+    body: bytes
+
+
+class Send(Event):
+    number: int
+    body: bytes | None = None
+    """In place of the agent's own."""
+
+
+class ModelResponse(Event):
+    """Answered by `Proceed`."""
+
+    number: int
+    status: int
+    """0 if no response came; the body then says why."""
+    body: bytes
+    wrapped: list[str] | None = None
+    """The tools that are intercepted. None if any may be."""
+
+
+class Proceed(Event):
+    pass
+
+
+class StateWanted(Event):
+    """Answered by `State`."""
+
+
+class State(Event):
+    json: str | None
+
+
+class Telemetry(Event):
+    """An OTLP request from the agent's own instrumentation."""
+
+    otlp: bytes
+
+
+class Imported(Event):
+    modules: list[str]
+
+
+class Refused(Event):
+    what: str
+
+
+class Crashed(Event):
+    why: str
+
+
+class Speak(Event):
+    """Answered by `Answer`, after any number of other events."""
+
+    messages: list[dict[str, Any]]
+
+
+class Answer(Event):
+    """Answered by `Speak` or `Proceed`; the latter ends the conversation."""
+
+    text: str
+    busy: bool = False
+    """Threads or tasks are still running."""
+
+
+Anything = (
+    Ready | Call | Outcome | ModelRequest | Send | ModelResponse | Proceed | StateWanted | State
+    | Telemetry | Imported | Refused | Crashed | Speak | Answer
+)  # fmt: skip
+decode = msgpack.Decoder(Anything).decode
+_encode = msgpack.Encoder().encode
+
+
+def frame(event: Event) -> bytes:
+    body = _encode(event)
+    return LENGTH.pack(len(body)) + body
