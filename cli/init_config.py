@@ -104,7 +104,7 @@ def config_text(found: Survey) -> str:
 
 
 def _lines(found: Survey) -> Iterator[str]:
-    yield f"# Drafted by `replaygate init` from {found.runs:,} runs. `replaygate init --schema` describes every setting."
+    yield f"# Drafted by `replaygate init` from {found.runs:,} runs. `replaygate init --schema` lists every setting."
     yield "\n[replay]"
     yield 'side_effects = "simulate"  # A write gets its recorded result and the run goes on. It is never executed.'
     yield "\n[scoring]"
