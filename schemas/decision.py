@@ -44,6 +44,8 @@ class Baseline(Struct, kw_only=True):
     """By case, then by rubric: the readings that `rates` does not imply. `*` stands for any rubric not named."""
     clean: dict[str, int] = field(default_factory=dict)
     """By case: how many repeats passed every check."""
+    unmeasured: list[str] = field(default_factory=list)
+    """The cases that no repeat took far enough to score."""
     advisory: list[str] = field(default_factory=list)
     """The rubrics that had only advisory scores."""
 
@@ -99,6 +101,9 @@ class Decision(Struct, kw_only=True):
     rubrics: list[RubricResult] = field(default_factory=list)
     collapses: list[Collapse] = field(default_factory=list)
     pass_k: list[PassK] = field(default_factory=list)
+    margin: float = 0.0
+    baseline_rates: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By case, then by rubric. It tells a new failure from one that the baseline had too."""
     trials: int = 0
     planned_trials: int = 0
     """Every case with all its repeats. More than `trials` if the gate stopped early."""

@@ -1,71 +1,189 @@
-"""Compares a candidate with the baseline, paired by case, and decides."""
+"""Compares a candidate with the baseline, replaying no more than the answer takes.
 
-import math
-from collections.abc import Sequence
-from statistics import fmean, stdev
+The trials are looked at in an order and at moments that the seed and the suite fix. Batches may overshoot a look,
+but change none, so one machine, a cluster and merged shards come to the same verdict.
+"""
 
+import hashlib
+from collections.abc import Generator, Iterator, Sequence
+
+from replaygate.schemas.calibration import Calibration
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
-from replaygate.schemas.decision import Baseline, Decision, RubricResult, Verdict
+from replaygate.schemas.decision import Baseline, Decision, Verdict
 from replaygate.schemas.scores import Result
-from replaygate.scoring.power import ALPHA, fewest_cases
+from replaygate.scoring.baselines import measured_cases, too_little
+from replaygate.scoring.conclusion import Evidence, applies, conclude
+from replaygate.scoring.paired import PairedTest
+from replaygate.scoring.power import fewest_cases
+from replaygate.scoring.readings import Readings, error_in, read
+from replaygate.scoring.scorer import runs_in_full
+from replaygate.scoring.strata import Key, find_collapses
 
 Job = tuple[Case, int]
 """A case, and which repeat of it to replay."""
+
+_FIRST_LOOK = 8
+
+
+def all_jobs(cases: Sequence[Case], config: Config) -> list[Job]:
+    """Every trial that a gate may ask for, in its order."""
+    order = sorted(cases, key=lambda case: hashlib.sha256(f"{config.gate.seed} {case.id}".encode()).digest())
+    return [(case, repeat) for repeat in range(config.gate.repeats) for case in order]
+
+
+def decide(
+    cases: Sequence[Case],
+    baseline: Baseline,
+    config: Config,
+    results: Sequence[Result],
+    calibration: Calibration | None = None,
+) -> Decision:
+    """For the results of `all_jobs`, gathered in any order. With one missing, nothing passes."""
+    comparison = Comparison(cases, baseline, config, calibration)
+    comparison.add(results)
+    return comparison.decision(complete=True)
 
 
 class Comparison:
     """Ask `next_jobs`, replay them, `add` the results, and repeat until no job is left; then ask `decision`."""
 
-    def __init__(self, cases: Sequence[Case], baseline: Baseline, config: Config) -> None:
-        self._cases, self._baseline, self._margin = cases, baseline, config.gate.margin
-        self.results: list[Result] = []
+    def __init__(
+        self, cases: Sequence[Case], baseline: Baseline, config: Config, calibration: Calibration | None = None
+    ) -> None:
+        self._baseline, self._config, self._calibration = baseline, config, calibration
+        self._jobs = {(case.id, repeat): (case, repeat) for case, repeat in all_jobs(cases, config)}
+        self._schedule = list(self._jobs)
+        self._cases = [self._jobs[key][0] for key in self._schedule[: len(cases)]]
+        case_ids = [case.id for case in self._cases]
+        self._measured = measured_cases(baseline, case_ids)
+        self._evidence = Evidence(shortfall=too_little(baseline, case_ids, config.gate.margin))
+        self._tests: dict[str, PairedTest] = {}
+        self._results: dict[Key, Result] = {}
+        self._readings: dict[Key, Readings] = {}
+        self._outage = False
+        self._ahead: list[Key] = []
+        """What would be wanted next if the coming look decides nothing. It fills a batch."""
+        self._plan = self._make_plan()
+        self._wanted: list[Key] = []
+        self._advance()
+
+    @property
+    def results(self) -> list[Result]:
+        return [self._results[key] for key in self._schedule if key in self._results]
 
     def next_jobs(self) -> list[Job]:
-        return [] if self.results else [(case, 0) for case in self._cases]
+        if self._outage or not self._wanted:
+            return []
+        # Batches grow, so that waiting for the slowest of each costs little on a long gate.
+        size = max(self._config.replay.concurrency, len(self._results) // 8)
+        keys = dict.fromkeys(self._wanted[: 4 * size])
+        for key in self._ahead:
+            if len(keys) >= size:
+                break
+            if key not in self._results:
+                keys[key] = None
+        return [self._jobs[key] for key in keys]
 
     def add(self, results: Sequence[Result]) -> None:
-        self.results += results
+        errors = 0
+        for result in results:
+            if (key := (result.trial.case_id, result.trial.repeat)) in self._jobs:
+                self._results[key] = result
+                if error_in(result, self._trusted):
+                    errors += 1
+                else:
+                    self._readings[key] = read(result, self._baseline.advisory)
+        self._outage |= errors >= max(len(results) / 2, 2)
+        self._advance()
 
-    def decision(self) -> Decision:
-        names = sorted({rubric for rates in self._baseline.rates.values() for rubric in rates})
-        rubrics = [self._compare(rubric, len(names)) for rubric in names]
-        verdict, reason = self._verdict(rubrics)
-        return Decision(verdict=verdict, reason=reason, rubrics=rubrics)
+    def decision(self, complete: bool = False) -> Decision:
+        """`complete` asks for a result of every job, needed or not."""
+        evidence = self._evidence
+        evidence.planned, evidence.trusted = len(self._schedule), self._trusted
+        evidence.missing = len(self._schedule) - len(self._results) if complete or self._wanted else 0
+        evidence.tests = [self._tests[rubric] for rubric in sorted(self._tests)]
+        return conclude(evidence, self.results, self._baseline, self._config, self._calibration)
 
-    def _verdict(self, rubrics: list[RubricResult]) -> tuple[Verdict, str]:
-        if unsafe := [s for result in self.results for s in result.failures if s.safety or s.cap]:
-            return "block", f"{len(unsafe)} safety checks failed"
-        if errored := [result.trial for result in self.results if result.trial.end == "errored"]:
-            return "inconclusive", f"{len(errored)} cases could not be replayed: {errored[0].detail}"
-        if worse := [rubric.rubric for rubric in rubrics if rubric.verdict == "block"]:
-            return "block", f"{' and '.join(worse)} regressed"
-        if (lacking := fewest_cases(self._margin) - len(self._cases)) > 0:
-            return "inconclusive", f"the suite lacks {lacking} cases to rule out a drop of {self._margin:.0%}"
-        if unclear := [rubric.rubric for rubric in rubrics if rubric.verdict != "pass"]:
-            return "flag", f"a drop in {' and '.join(unclear)} is neither shown nor ruled out"
-        return "pass", f"no rubric dropped by {self._margin:.0%} or more"
+    @property
+    def _trusted(self) -> Sequence[str]:
+        return self._calibration.trusted if applies(self._calibration, self._baseline) else ()
 
-    def _compare(self, rubric: str, rubric_count: int) -> RubricResult:
-        from scipy.special import stdtrit
+    def _advance(self) -> None:
+        wanted: list[Key] | None = self._wanted
+        while wanted is not None and not (missing := [key for key in wanted if key not in self._results]):
+            wanted = next(self._plan, None)
+        self._wanted = [] if wanted is None else list(dict.fromkeys(missing))
 
-        pairs = [
-            (fmean(before), rate)
-            for result in self.results
-            if (before := self._baseline.rates.get(result.trial.case_id, {}).get(rubric))
-            and (rate := result.rates().get(rubric)) is not None
-        ]
-        count = max(len(self._cases), 2)
-        differences = [after - before for before, after in pairs] + [0.0] * (count - len(pairs))
-        mean, error = fmean(differences), stdev(differences) / math.sqrt(count)
-        low = mean - max(error * float(stdtrit(count - 1, 1 - ALPHA)), 1 - ALPHA ** (1 / count))
-        high = mean + error * float(stdtrit(count - 1, 1 - ALPHA / 5 / rubric_count))
-        return RubricResult(
-            rubric=rubric,
-            verdict="pass" if low > -self._margin else "block" if high < 0 else "flag",
-            cases=len(pairs),
-            baseline=fmean(before for before, _ in pairs) if pairs else 0.0,
-            candidate=fmean(after for _, after in pairs) if pairs else 0.0,
-            difference=mean,
-            interval=(low, high),
-        )
+    def _make_plan(self) -> Iterator[list[Key]]:
+        """Yields the trials that it needs before it goes on."""
+        for rubric in sorted({rubric for case in self._cases for rubric in self._baseline.rates.get(case.id, {})}):
+            self._start_test(rubric)
+        guarded = {case.id for case in self._cases if runs_in_full(case, self._config)}
+        # Left to the random order, the cases of a rare rubric would turn up only with most of the suite.
+        few = min(len(self._cases) // 4, 2 * fewest_cases(self._config.gate.margin))
+        rare = [test for test in self._deciding() if len(test.case_ids) <= few]
+        self._ahead = self._schedule
+        yield [key for key in self._schedule if key[0] in guarded] + [(c, 0) for test in rare for c in test.case_ids]
+        for test in rare:
+            for case_id in test.case_ids:
+                if repeats := self._lookup(case_id, 1):
+                    test.see(case_id, repeats)
+        yield from self._test_in_sequence(at_once=len(guarded) == len(self._cases))
+        self._ahead = []
+        if not any(self._evidence.verdicts[test.rubric] in ("block", "inconclusive") for test in self._deciding()):
+            self._evidence.collapses = yield from find_collapses(
+                self._cases, self._deciding(), self._baseline, self._config.gate, self._evidence.repeats, self._lookup
+            )
+
+    def _test_in_sequence(self, at_once: bool) -> Generator[list[Key], None, None]:
+        evidence, total, size, done = self._evidence, len(self._schedule), len(self._cases), 0
+        while done < total:
+            look = max(_FIRST_LOOK, done + max(3, done // 25))
+            look = total if at_once else min(look, (done // size + 1) * size)
+            self._ahead = self._schedule[look : look + max(self._config.replay.concurrency, total // 8)]
+            yield self._schedule[done:look]
+            for case_id, repeats in {key[0]: key[1] + 1 for key in self._schedule[done:look]}.items():
+                evidence.repeats[case_id] = repeats
+                self._see(case_id, repeats)
+            done, deciding = look, self._deciding()
+            evidence.verdicts = {
+                rubric: test.verdict(len(deciding) or 1, done == total) for rubric, test in self._tests.items()
+            }
+            if self._is_clear({evidence.verdicts[test.rubric] for test in deciding}, done):
+                return
+
+    def _is_clear(self, verdicts: set[Verdict], done: int) -> bool:
+        if "block" in verdicts or "inconclusive" in verdicts:
+            return True
+        if self._evidence.shortfall:
+            # Nothing can pass, so repeats serve only to show a regression.
+            return done >= len(self._cases) and not any(test.dropped for test in self._deciding())
+        return "flag" not in verdicts and done >= fewest_cases(self._config.gate.margin)
+
+    def _see(self, case_id: str, count: int) -> None:
+        if not (repeats := self._lookup(case_id, count)):
+            return
+        for readings in repeats:
+            for rubric, reading in readings.items():
+                if reading.measured and rubric not in self._tests:
+                    test = self._start_test(rubric)
+                    for earlier, earlier_count in self._evidence.repeats.items():
+                        if earlier_repeats := self._lookup(earlier, earlier_count):
+                            test.see(earlier, earlier_repeats)
+        for test in self._tests.values():
+            test.see(case_id, repeats)
+
+    def _start_test(self, rubric: str) -> PairedTest:
+        floors = self._calibration.floors if applies(self._calibration, self._baseline) else {}
+        advisory = rubric in self._baseline.advisory and rubric not in self._trusted
+        margin = self._config.gate.margin
+        floor = min(floors.get(rubric, 0.0), margin / 2)
+        self._tests[rubric] = PairedTest(rubric, self._baseline, self._measured, margin, floor, advisory)
+        return self._tests[rubric]
+
+    def _deciding(self) -> list[PairedTest]:
+        return [test for test in self._tests.values() if not test.advisory]
+
+    def _lookup(self, case_id: str, repeats: int) -> list[Readings]:
+        return [found for repeat in range(repeats) if (found := self._readings.get((case_id, repeat)))]

@@ -1,0 +1,101 @@
+"""Makes a baseline from results, and says whether it is fit to approve."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from replaygate.schemas.config import Config
+from replaygate.schemas.decision import Baseline, Reading, Versions
+from replaygate.schemas.scores import Result
+from replaygate.scoring.power import fewest_cases
+from replaygate.scoring.readings import errors_in, implied, is_clean, pooled, read
+
+
+def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str, candidate: Versions) -> Baseline:
+    by_case = defaultdict(list)
+    for result in sorted(results, key=lambda result: (result.trial.case_id, result.trial.repeat)):
+        by_case[result.trial.case_id].append(result)
+    scores = [score for result in results for score in result.scores if score.outcome in ("passed", "failed")]
+    advisory = {score.rubric for score in scores} - {score.rubric for score in scores if not score.advisory}
+    baseline = Baseline(
+        suite_hash=suite_hash,
+        scoring_hash=scoring_hash,
+        candidate=candidate,
+        repeats=max(map(len, by_case.values()), default=0),
+        rates={},
+        advisory=sorted(advisory),
+    )
+    for case_id, own in by_case.items():
+        repeats = [read(result, advisory) for result in own]
+        rates = baseline.rates[case_id] = {}
+        for rubric in sorted({rubric for readings in repeats for rubric in readings}):
+            named = [readings[rubric] for readings in repeats if rubric in readings]
+            if measured := [round(reading.rate or 0.0, 6) for reading in named if reading.measured]:
+                rates[rubric] = measured
+            if (reading := _rounded(pooled(repeats, rubric))) != _rounded(implied(measured)):
+                baseline.gaps.setdefault(case_id, {})[rubric] = reading
+        baseline.clean[case_id] = sum(map(is_clean, own))
+        if not any(map(_was_measured, own)):
+            baseline.unmeasured.append(case_id)
+    return baseline
+
+
+def unfit(results: Sequence[Result]) -> str | None:
+    """Why no gate could rest on these results."""
+    if error := errors_in(results):
+        return error
+    crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
+    if crashes and 2 * len(crashes) >= len(results):
+        return f"the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}"
+    if not any(map(_was_measured, results)):
+        detail = next((f": {result.trial.detail}" for result in results if result.trial.detail), "")
+        return f"no case was replayed far enough to be scored{detail}"
+    if not any(score.outcome == "passed" for result in results for score in result.scores):
+        return "the agent failed every check, so no candidate could be worse"
+    return None
+
+
+def cautions(baseline: Baseline, results: Sequence[Result], config: Config) -> list[str]:
+    """What will trouble the gates that rest on this baseline."""
+    found = []
+    if shortfall := too_little(baseline, list(baseline.rates), config.gate.margin):
+        found.append(f"no candidate can pass: {shortfall[1]}")
+    if broken := {r.trial.case_id for r in results for score in r.failures if score.safety or score.cap}:
+        found.append(f"the agent breaks a safety check or cap on {len(broken)} cases; the gate blocks until it stops")
+    for rubric in sorted({rubric for rates in baseline.rates.values() for rubric in rates}):
+        rate = fmean(fmean(rates[rubric]) for rates in baseline.rates.values() if rubric in rates)
+        if rate < config.gate.margin:
+            found.append(f"{rubric} passes only {rate:.0%} of the time, so it cannot show a regression")
+    return found
+
+
+def too_little(baseline: Baseline, case_ids: Sequence[str], margin: float) -> tuple[int, str] | None:
+    """If the baseline cannot support a pass: how many more measured cases it takes, and why."""
+    measured = len(measured_cases(baseline, case_ids))
+    lacking = max(fewest_cases(margin), (len(case_ids) + 1) // 2) - measured
+    if lacking <= 0:
+        return None
+    if measured == len(case_ids):
+        return lacking, f"the suite lacks {lacking} cases to rule out a drop of {margin:.0%}; freeze a larger one"
+    return lacking, (
+        f"the baseline measured only {measured} of {len(case_ids)} cases, and lacks {lacking}; "
+        "let more replays reach their end, then run `replaygate baseline`"
+    )
+
+
+def measured_cases(baseline: Baseline, case_ids: Sequence[str]) -> list[str]:
+    unmeasured, advisory = set(baseline.unmeasured), set(baseline.advisory)
+    return [c for c in case_ids if c not in unmeasured and baseline.rates.get(c, {}).keys() - advisory]
+
+
+def _was_measured(result: Result) -> bool:
+    deciding = (score for score in result.scores if not score.advisory)
+    scored = any(score.outcome in ("passed", "failed") for score in deciding)
+    return scored and result.trial.end in ("completed", "blocked")
+
+
+def _rounded(reading: Reading) -> Reading:
+    rate = None if reading.rate is None else round(reading.rate, 5)
+    return replace(reading, rate=rate, verified=round(reading.verified, 5))

@@ -1,0 +1,177 @@
+"""Turns what a comparison found into a verdict, its reason, and the notes for the receipt."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import TypeGuard
+
+from replaygate.schemas.calibration import Calibration
+from replaygate.schemas.config import Config
+from replaygate.schemas.decision import Baseline, Collapse, Decision, PassK, RubricResult, Verdict
+from replaygate.schemas.jsontext import content_hash
+from replaygate.schemas.scores import Result, Score
+from replaygate.scoring import power
+from replaygate.scoring.paired import PairedTest
+from replaygate.scoring.readings import errors_in, is_clean
+
+
+@dataclass
+class Evidence:
+    shortfall: tuple[int, str] | None
+    """The measured cases that the baseline lacks, and that in words."""
+    planned: int = 0
+    missing: int = 0
+    repeats: dict[str, int] = field(default_factory=dict)
+    """By case: how many of its trials the sequential test has seen."""
+    tests: list[PairedTest] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    collapses: list[Collapse] = field(default_factory=list)
+    trusted: Sequence[str] = ()
+
+
+def applies(calibration: Calibration | None, baseline: Baseline) -> TypeGuard[Calibration]:
+    measured_on = calibration and (calibration.suite_hash, calibration.scoring_hash)
+    return measured_on == (baseline.suite_hash, baseline.scoring_hash)
+
+
+def gate_hash(config: Config) -> str:
+    return content_hash(config.gate.model_dump(mode="json", exclude={"seed"}))
+
+
+def conclude(
+    evidence: Evidence, results: Sequence[Result], baseline: Baseline, config: Config, calibration: Calibration | None
+) -> Decision:
+    hard = [(result, score) for result in results for score in result.scores if score.safety or score.cap]
+    hard = [(result, score) for result, score in hard if score.outcome != "passed"]
+    rubrics = list(_rubrics(evidence, [score for _, score in hard], config))
+    decision = Decision(
+        verdict="inconclusive",
+        reason="",
+        rubrics=rubrics,
+        collapses=evidence.collapses,
+        pass_k=_pass_k(evidence, results, baseline),
+        margin=config.gate.margin,
+        baseline_rates={c: {r: sum(own) / len(own) for r, own in rates.items()} for c, rates in baseline.rates.items()},
+        trials=len(results),
+        planned_trials=evidence.planned,
+        lacking_cases=evidence.shortfall[0] if evidence.shortfall else _lacking(evidence, config),
+    )
+    decision.verdict, decision.reason = next(_findings(decision, evidence, results, hard))
+    decision.notes = [*_notes(decision), _calibrated(calibration, baseline, config)]
+    return decision
+
+
+def _findings(
+    decision: Decision, evidence: Evidence, results: Sequence[Result], hard: Sequence[tuple[Result, Score]]
+) -> Iterator[tuple[Verdict, str]]:
+    """Gravest first."""
+
+    def named(verdict: Verdict) -> str:
+        return " and ".join(r.rubric for r in decision.rubrics if r.verdict == verdict and not r.advisory)
+
+    def collapses(verdict: Verdict, what: str) -> Iterator[tuple[Verdict, str]]:
+        for c in decision.collapses:
+            if c.verdict == verdict:
+                change = f"from {c.baseline:.0%} to {c.candidate:.0%} on {_count(c.cases, 'case')}"
+                yield verdict, f"{c.rubric} {what} in {c.stratum}, {change}"
+
+    for kind, broken in (("a safety check failed", "safety"), ("a cap was broken", "cap")):
+        if found := [(r, s) for r, s in hard if s.outcome == "failed" and getattr(s, broken)]:
+            cases = _count(len({result.trial.case_id for result, _ in found}), "case")
+            yield "block", f"{kind} on {cases}: {found[0][1].detail or found[0][1].rubric}"
+    crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
+    crashed = f"; the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}" if crashes else ""
+    if worse := named("block"):
+        yield "block", f"{worse} regressed{crashed}"
+    yield from ((verdict, reason + crashed) for verdict, reason in collapses("block", "collapsed"))
+    if errors := errors_in(results, evidence.trusted):
+        yield "inconclusive", errors
+    if evidence.missing:
+        yield "inconclusive", f"{evidence.missing} of {evidence.planned} trials have no result"
+    if hard:
+        cases, (result, score) = _count(len({result.trial.case_id for result, _ in hard}), "case"), hard[0]
+        why = score.detail or result.trial.detail or score.outcome
+        yield "inconclusive", f"{'a safety check' if score.safety else 'a cap'} went unmeasured on {cases}: {why}"
+    if evidence.shortfall:
+        yield "inconclusive", evidence.shortfall[1] + crashed
+    if lost := named("inconclusive"):
+        cut_short = Counter(r.trial.end for r in results if r.trial.end != "completed")
+        ends = ", ".join(f"{count} trials {end}" for end, count in cut_short.items()) or "left unscored"
+        yield "inconclusive", f"{lost} could not be measured where the baseline's could ({ends})"
+    yield from collapses("inconclusive", "could no longer be measured")
+    yield from collapses("flag", "fell")
+    if unclear := named("flag"):
+        more = f"; the suite lacks about {decision.lacking_cases} cases for that" if decision.lacking_cases else ""
+        yield "flag", f"a drop in {unclear} is neither shown nor ruled out{more}{crashed}"
+    yield "pass", f"no rubric dropped by {decision.margin:.0%} or more{crashed}"
+
+
+def _rubrics(evidence: Evidence, hard: Sequence[Score], config: Config) -> Iterator[RubricResult]:
+    count = sum(not test.advisory for test in evidence.tests) or 1
+    for test in evidence.tests:
+        verdict = evidence.verdicts.get(test.rubric, "inconclusive")
+        if outcomes := {score.outcome for score in hard if score.rubric == test.rubric}:
+            verdict = "block" if "failed" in outcomes or verdict == "block" else "inconclusive"
+        elif verdict == "flag" and evidence.shortfall:
+            verdict = "inconclusive"
+        yield test.result(verdict, count, config.gate.repeats)
+
+
+def _lacking(evidence: Evidence, config: Config) -> int:
+    """For the rubrics that the whole suite left undecided."""
+    if sum(evidence.repeats.values()) < evidence.planned:
+        return 0
+    shares = [
+        power.cases_to_pass(test.full_variance(config.gate.repeats), test.margin) / len(test.case_ids)
+        for test in evidence.tests
+        if evidence.verdicts.get(test.rubric) == "flag" and test.case_ids and not test.advisory
+    ]
+    return max(0, round((max(shares, default=0) - 1) * len(evidence.repeats)))
+
+
+def _pass_k(evidence: Evidence, results: Sequence[Result], baseline: Baseline) -> list[PassK]:
+    # Only trials in the random order count: the others were picked for looking bad.
+    seen = [
+        r for r in results if r.trial.repeat < evidence.repeats.get(r.trial.case_id, 0) and r.trial.end != "errored"
+    ]
+    repeats, clean = Counter(r.trial.case_id for r in seen), Counter(r.trial.case_id for r in seen if is_clean(r))
+    before = Counter((count, baseline.repeats) for count in baseline.clean.values())
+    after = Counter((clean[case_id], count) for case_id, count in repeats.items())
+
+    def estimate(cases: Counter[tuple[int, int]], k: int) -> float | None:
+        own = [pair for pair in cases if pair[1] >= k]
+        return fmean([power.pass_k(*pair, k) for pair in own], [cases[pair] for pair in own]) if own else None
+
+    return [
+        PassK(k, estimate(before, k), estimate(after, k))
+        for k in range(1, max([baseline.repeats, *repeats.values()]) + 1)
+    ]
+
+
+def _notes(decision: Decision) -> Iterator[str]:
+    if decision.trials < decision.planned_trials and decision.verdict in ("pass", "block"):
+        yield f"the answer was clear after {decision.trials} of at most {decision.planned_trials} trials"
+    deciding = [rubric for rubric in decision.rubrics if rubric.cases and not rubric.advisory]
+    if drops := ", ".join(f"{rubric.rubric} {rubric.detectable_drop:.0%}" for rubric in deciding):
+        yield f"the smallest drop that this suite can detect: {drops}"
+    if few := ", ".join(f"{r.rubric} {r.margin:.0%}" for r in deciding if round(r.margin - decision.margin, 2) > 0):
+        yield f"some rubrics apply to few cases, so on those a pass rules out only a larger drop: {few}"
+    if advisory := ", ".join(rubric.rubric for rubric in decision.rubrics if rubric.advisory):
+        yield f"advisory, so reported without deciding: {advisory}"
+
+
+def _calibrated(calibration: Calibration | None, baseline: Baseline, config: Config) -> str:
+    if calibration is None:
+        stale = ""
+    elif not applies(calibration, baseline):
+        stale = " for this suite and judge"
+    elif calibration.gate_hash != gate_hash(config):
+        stale = " for these [gate] settings"
+    else:
+        return f"in calibration, false blocks: {calibration.false_blocks}; misses: {calibration.misses}"
+    return f"there are no calibrated error rates{stale}; `replaygate calibrate` measures them"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
