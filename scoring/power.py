@@ -3,11 +3,11 @@
 import math
 from statistics import NormalDist
 
-FALSE_BLOCKS = 0.0125
+FALSE_BLOCKS = 0.01
 """What the sequential test may spend on blocking an unchanged agent, over all rubrics."""
 LAST_FALSE_BLOCKS = 0.005
 """The same for the test that is made when the suite runs out, and for collapses."""
-MISSES = 0.09
+MISSES = 0.075
 """What it may spend on passing an agent that is worse by the margin."""
 LUCK = 0.05
 """How often an agent that fails at the margin's rate may get through the smallest suite without a failure."""
