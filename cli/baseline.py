@@ -1,39 +1,54 @@
 import asyncio
 import sys
+from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import click
 
-from replaygate.cli.candidate import bench_for, candidate_options, progress_bar
+from replaygate.cli.candidate import bench_for, candidate_options, replaying
+from replaygate.cli.cluster import scheduler_option
 from replaygate.cli.main import INCONCLUSIVE
 from replaygate.cli.options import next_step, store_option
-from replaygate.replay.baseline import approve, baseline_of, measure_repeats
+from replaygate.replay.baseline import measure_repeats
+from replaygate.replay.release.ledger import approvals, approve
 from replaygate.replay.suite import open_suite
 from replaygate.schemas.config import load_config
+from replaygate.schemas.errors import UserError
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate
+from replaygate.scoring.baselines import baseline_of, cautions, unfit
+from replaygate.scoring.scorer import scoring_hash
 
 
 @click.command()
 @candidate_options
 @click.option("--repeats", default=3, type=click.IntRange(1), help="Replays of each case, to measure noise.")
+@click.option("--reason", help="Why the reference moves, for the ledger. Needed to replace a baseline.")
 @store_option
-def command(candidate: Candidate, repeats: int, location: str) -> None:
+@scheduler_option
+def command(candidate: Candidate, repeats: int, reason: str | None, location: str, executor: Executor | None) -> None:
     """Measure the current agent on the gate set, and approve it as the reference."""
     config = load_config()
     suite = open_suite(Path(config.suite.path))
-    cases = suite.cases()
-    bench = bench_for(candidate, config, cases, location)
-    with progress_bar() as progress:
+    cases, reason = suite.cases(), (reason or "").strip()
+    if approvals(suite, candidate.mode) and not reason:
+        raise UserError("This gate set has a baseline already; to replace it, say why with --reason TEXT.")
+    bench = replace(
+        bench_for(candidate, config, cases, location), resume_as=f"baseline {suite.hash}", executor=executor
+    )
+    with replaying(bench, repeats) as progress:
         results = asyncio.run(measure_repeats(bench, cases, repeats, progress))
-    if errored := [result.trial for result in results if result.trial.end == "errored"]:
-        click.echo(f"Not approved: {len(errored)} trials errored: {one_line(errored[0].detail, 300)}", err=True)
+    if cause := unfit(results):
+        click.echo(f"Not approved: {one_line(cause, 400)}", err=True)
         sys.exit(INCONCLUSIVE)
-    baseline = baseline_of(bench, suite, results)
-    approve(suite, baseline)
-    click.echo(f"Approved a baseline of {len(cases)} cases, {repeats} repeats each.")
+    baseline = baseline_of(results, suite_hash=suite.hash, scoring_hash=scoring_hash(config), candidate=bench.versions)
+    path = approve(suite, baseline, reason or "the first of this gate set")
+    click.echo(f"Approved {path}: {len(cases)} cases, {repeats} repeats each.")
     for rubric in sorted({rubric for rates in baseline.rates.values() for rubric in rates}):
-        own = [fmean(rates[rubric]) for rates in baseline.rates.values() if rubric in rates]
+        own = [fmean(rates[rubric]) for rates in baseline.rates.values() if rates.get(rubric)]
         click.echo(f"  {rubric:<12} {fmean(own):>6.1%} on {len(own)} cases")
+    for caution in cautions(baseline, results, config):
+        click.echo(f"Note: {one_line(caution, 400)}")
     next_step(f"commit {suite.folder}/, then `replaygate gate` with your change.")

@@ -1,6 +1,7 @@
-"""The options that name a candidate, and the progress bar of a replay."""
+"""The options that name a candidate, and what a user sees while it is replayed."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Any
 
 import click
 
-from replaygate.replay.bench import Bench, Progress, real_values
+from replaygate.replay.bench import Bench, Progress, unreported
+from replaygate.replay.estimate import estimate
 from replaygate.replay.providers.pool import split_model
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.trial import Candidate
+from replaygate.schemas.trial import Candidate, Mode
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -24,37 +26,72 @@ def candidate_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--model", metavar="PROVIDER:NAME", help="openai:NAME or anthropic:NAME. By default, as recorded.")
     @click.option("--prompt", type=_FILE, help="A file with the system prompt.")
     @click.option("--tools", type=_FILE, help="A JSON file with the tool definitions.")
+    @click.option("--mode", type=click.Choice(["step", "trajectory"]), help="Step, unless an agent is named.")
+    @click.option("--agent", metavar="MODULE:FUNCTION", help="The agent to run in trajectory mode.")
+    @click.option("--agent-command", metavar="COMMAND", help="Starts an agent that gets its tools over MCP.")
     @click.option("--rehydrate", is_flag=True, help="Send real values, not stand-ins. Needs store and key.")
     @functools.wraps(command)
     def with_candidate(
-        model: str | None, prompt: Path | None, tools: Path | None, rehydrate: bool, **rest: Any
+        model: str | None,
+        prompt: Path | None,
+        tools: Path | None,
+        mode: Mode | None,
+        agent: str | None,
+        agent_command: str | None,
+        rehydrate: bool,
+        **rest: Any,
     ) -> None:
         if model is not None:
             split_model(model)
-        command(
-            candidate=Candidate(model=model, prompt=_text(prompt), tools=_text(tools), rehydrate=rehydrate),
-            **rest,
+        if agent and agent_command:
+            raise UserError("--agent and --agent-command both name the agent; give one of them.")
+        implied: Mode = "trajectory" if agent or agent_command else "step"
+        if mode not in (None, implied):
+            raise UserError("--mode trajectory goes with --agent or --agent-command; give both, or neither.")
+        candidate = Candidate(
+            mode=implied,
+            model=model,
+            prompt=_text(prompt),
+            tools=_text(tools),
+            agent=agent,
+            command=agent_command,
+            directory=str(Path.cwd()),
+            rehydrate=rehydrate,
         )
+        command(candidate=candidate, **rest)
 
     return with_candidate
 
 
 def bench_for(candidate: Candidate, config: Config, cases: Sequence[Case], location: str) -> Bench:
-    return Bench(candidate, config, cases, real_values(location, config, cases) if candidate.rehydrate else {})
+    if not candidate.rehydrate:
+        return Bench(candidate, config, cases)
+    from replaygate.replay.rehydration import real_values
+    from replaygate.schemas.store.store import Store
+
+    return Bench(candidate, config, cases, real_values(Store(location), config, cases))
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def replaying(bench: Bench, repeats: int = 1) -> Iterator[Progress]:
+    """Print the cost estimate, then show progress."""
+    for line in estimate(bench.candidate, bench.cases, repeats):
+        click.echo(line, err=True)
+    if not sys.stderr.isatty():
+        yield unreported
+        return
     from rich import console, progress
 
-    stderr = console.Console(stderr=True)
-    with progress.Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Replaying", total=0)
         yield lambda planned, done: bar.update(task, total=(bar.tasks[0].total or 0) + planned, advance=done)
 
 
 def _text(path: Path | None) -> str | None:
     try:
-        return path.read_text(encoding="utf-8-sig") if path else None
+        text = path.read_text(encoding="utf-8-sig") if path else None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8; save it as UTF-8.") from None
+    if text is not None and not text.strip():
+        raise UserError(f"{path} is empty; fill it, or leave its option out.")
+    return text

@@ -1,12 +1,8 @@
-from pathlib import Path
-
 import click
 
 from replaygate.cli.options import next_step, store_option
 from replaygate.cli.tables import print_table
-from replaygate.replay.freezing import cases_of
-from replaygate.replay.sampling import sample
-from replaygate.replay.suite import SuiteManifest, write_suite
+from replaygate.replay.release.cycle import freeze
 from replaygate.schemas.config import load_config
 from replaygate.schemas.store.store import Store
 from replaygate.scoring.power import fewest_cases
@@ -16,21 +12,20 @@ from replaygate.scoring.power import fewest_cases
 @click.option("--size", type=click.IntRange(1), help="Cases in the gate set. By default, from coverage and power.")
 @click.option("--seed", default=0, help="The same seed and store give the same suite.")
 @click.option("--where", default="true", metavar="SQL", help="A condition on the runs view.")
+@click.option("--reason", help="Why a new release cycle begins. Needed once a baseline is approved.")
 @store_option
-def command(size: int | None, seed: int, where: str, location: str) -> None:
+def command(size: int | None, seed: int, where: str, reason: str | None, location: str) -> None:
     """Sample the store into a gate set and a held-out set, which are safe to commit."""
-    config, store = load_config(), Store(location)
-    drawn = sample(store, config, size, seed, where)
-    cases, count = cases_of(store, config, drawn.gate + drawn.held_out), len(drawn.gate)
-    manifest = SuiteManifest(seed=seed, where=where, coverage=drawn.coverage())
-    suite = write_suite(Path(config.suite.path), manifest, {"gate": cases[:count], "held-out": cases[count:]})
-    rows = [(kind, *counts, "" if counts[1] else "lacking") for kind, counts in manifest.coverage.items()]
+    config = load_config()
+    frozen = freeze(Store(location), config, size, seed, where, reason)
+    rows = [(kind, *counts, "" if counts[1] else "lacking") for kind, counts in frozen.suite.manifest.coverage.items()]
     print_table(("coverage", "in traffic", "in gate set", ""), rows)
-    click.echo(f"Froze {count} gate cases and {len(cases) - count} held-out cases in {suite.folder}.")
-    for note in dict.fromkeys(note for case in cases for note in case.notes):
+    incidents = sum(case.incident is not None for case in frozen.gate)
+    gate = f"{len(frozen.gate)} gate cases" + (f" ({incidents} from incidents)" if incidents else "")
+    click.echo(f"Froze {gate} and {len(frozen.held_out)} held-out cases in {frozen.suite.folder}.")
+    for note in dict.fromkeys(note for case in frozen.gate for note in case.notes):
         click.echo(f"Note: {note}.")
-    if (lacking := fewest_cases(config.gate.margin) - count) > 0:
-        click.echo(
-            f"The gate set lacks {lacking} cases to rule out a drop of {config.gate.margin:.0%}, so it cannot pass."
-        )
+    margin = config.gate.margin
+    if (lacking := fewest_cases(margin) - len(frozen.gate)) > 0:
+        click.echo(f"The gate set lacks {lacking} cases to rule out a drop of {margin:.0%}, so no gate can pass.")
     next_step("`replaygate baseline --model PROVIDER:NAME` with the agent that is in production.")

@@ -1,32 +1,42 @@
 import asyncio
-import sys
+from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from replaygate.cli.candidate import bench_for, candidate_options, progress_bar
+from replaygate.cli.candidate import bench_for, candidate_options, replaying
+from replaygate.cli.cluster import scheduler_option
 from replaygate.cli.options import store_option
-from replaygate.replay.gate import gate
-from replaygate.replay.reports.folder import write_reports
-from replaygate.replay.reports.terminal import print_report
-from replaygate.replay.suite import open_suite
-from replaygate.schemas.config import load_config
-from replaygate.schemas.decision import EXIT_CODES
+from replaygate.cli.verdict import advisory_option, base_option, cache_option, conclude, report_option
+from replaygate.replay.gate import Gate
+from replaygate.replay.release.base import reference_at
 from replaygate.schemas.trial import Candidate
 
 
 @click.command()
 @candidate_options
-@click.option("--report", "folder", type=click.Path(file_okay=False, path_type=Path), help="A folder for reports.")
+@report_option
+@base_option
+@advisory_option
+@cache_option
 @store_option
-def command(candidate: Candidate, folder: Path | None, location: str) -> None:
+@scheduler_option
+def command(
+    candidate: Candidate,
+    folder: Path | None,
+    base: str | None,
+    advisory: bool,
+    cache: bool,
+    location: str,
+    executor: Executor | None,
+) -> None:
     """Replay the gate set against a candidate. Exit 0: pass, 1: block, 3: inconclusive, 4: flag."""
-    config = load_config()
-    suite = open_suite(Path(config.suite.path))
-    cases = suite.cases()
-    with progress_bar() as progress:
-        report = asyncio.run(gate(bench_for(candidate, config, cases, location), suite, cases, progress))
-    if folder:
-        write_reports(report, folder)
-    print_report(report)
-    sys.exit(EXIT_CODES[report.decision.verdict])
+    with reference_at(base) as reference:
+        bench = bench_for(candidate, reference.config, reference.suite.cases(), location)
+        gate = Gate(reference, replace(bench, executor=executor), cache=cache, advisory=advisory)
+    if gate.settled:
+        conclude(gate.settled, folder)
+    with replaying(bench) as progress:
+        report = asyncio.run(gate.run(progress))
+    conclude(report, folder)

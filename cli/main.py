@@ -24,6 +24,8 @@ COMMANDS = {
     "freeze": ("freeze", "Sample the store into a gate set and a held-out set."),
     "baseline": ("baseline", "Measure and approve the current agent."),
     "gate": ("gate", "Replay a candidate, and give a verdict."),
+    "shard": ("shard", "Replay one part of a gate, in a CI matrix."),
+    "merge": ("merge", "Give one verdict on the shards of a gate."),
     "calibrate": ("calibrate", "Measure how often the gate is wrong."),
     "drift": ("drift", "Replay the suite and fresh traffic, and watch for a shift."),
     "canary": ("canary", "Compare live runs of a new version with the stable one."),

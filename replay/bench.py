@@ -2,26 +2,30 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Protocol
+from concurrent.futures import Executor
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.replay.cache import Cache
 from replaygate.replay.disguise import Disguise
-from replaygate.replay.freezing import load_conversations
 from replaygate.replay.providers.pool import ModelPool
+from replaygate.replay.replayer import Replayer
+from replaygate.replay.resuming import Checkpoint, agent_state
+from replaygate.replay.spending import CappedModels, CappedReplayer, Wallet
+from replaygate.replay.spreading import spread
 from replaygate.replay.step import StepReplayer
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Versions
-from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.scores import Result
-from replaygate.schemas.store.store import Store
-from replaygate.schemas.tokens import values_by_token
-from replaygate.schemas.trial import Candidate, Trial
+from replaygate.schemas.trial import Candidate
 from replaygate.scoring.comparison import Job
+from replaygate.scoring.models import Models
 from replaygate.scoring.scorer import Scorer
 
 Progress = Callable[[int, int], None]
@@ -29,15 +33,13 @@ Progress = Callable[[int, int], None]
 Measure = Callable[[Sequence[Job]], Awaitable[list[Result]]]
 
 
-class Replayer(Protocol):
-    async def replay(self, case: Case, repeat: int, disguise: Disguise) -> Trial: ...
-
-    async def close(self) -> None: ...
+def unreported(planned: int, done: int) -> None:
+    """The Progress of a replay that nobody watches."""
 
 
 @dataclass(frozen=True)
 class Bench:
-    """All that measuring takes. It can be pickled, and holds real values only under `--rehydrate`."""
+    """All that measuring takes. It holds real values only under `--rehydrate`."""
 
     candidate: Candidate
     config: Config
@@ -45,6 +47,12 @@ class Bench:
     """Every case that may be replayed, or borrowed from."""
     real_values: dict[str, str] = field(default_factory=dict, repr=False)
     baseline: Versions | None = None
+    cache_scope: str | None = None
+    """Replies are shared with other benches of this scope. None always reaches the model."""
+    resume_as: str | None = None
+    """Names the command and its suite, so that the same one can go on after an interruption."""
+    executor: Executor | None = None
+    """Runs the trials on other machines."""
 
     @property
     def versions(self) -> Versions:
@@ -60,39 +68,76 @@ class Bench:
         )
 
     @asynccontextmanager
-    async def open(self, progress: Progress = lambda planned, done: None) -> AsyncIterator[Measure]:
+    async def open(self, progress: Progress = unreported, wallet: Wallet | None = None) -> AsyncIterator[Measure]:
         """Gives a function that replays and scores jobs, and returns their results in order."""
-        # What a candidate newly reveals is kept nowhere, so its tokens need no lasting key.
-        scrubber = Scrubber(os.urandom(32), self.config.scrub)
-        in_progress = asyncio.Semaphore(self.config.replay.concurrency)
+        if wallet is None and (cap := self.config.replay.max_cost_usd):
+            wallet = Wallet(cap)
         async with AsyncExitStack() as opened:
-            models = ModelPool(self.config.replay)
-            opened.push_async_callback(models.close)
-            replayer = self._replayer(models)
-            opened.push_async_callback(replayer.close)
-            scorer = Scorer(self.config, models, self.versions, self.baseline)
+            cached = self.cache_scope or self.resume_as
+            cache = opened.enter_context(closing(Cache(self.config.replay.cache_hours if cached else 0)))
+            checkpoint = Checkpoint(cache, *self._identity())
 
-            async def one(case: Case, repeat: int) -> Result:
-                async with in_progress:
-                    trial = await replayer.replay(case, repeat, Disguise(case, scrubber, self.real_values))
-                    result = await scorer.score(case, trial)
+            def finished(result: Result, seconds: float) -> None:
+                if self.resume_as:
+                    checkpoint.keep(result, seconds)
                 progress(0, 1)
-                return result
+
+            if self.executor:
+                work = partial(_measure_on_worker, replace(self, executor=None, resume_as=None))
+                run: Measure = partial(spread, self.executor, work, wallet, finished)
+            else:
+                run = self._here(opened, cache, wallet, finished)
 
             async def measure(jobs: Sequence[Job]) -> list[Result]:
-                progress(len(jobs), 0)
-                return await asyncio.gather(*(one(*job) for job in jobs))
+                kept = list(map(checkpoint.result_of, jobs))
+                progress(len(jobs), len(jobs) - kept.count(None))
+                fresh = iter(await run([job for job, result in zip(jobs, kept, strict=True) if result is None]))
+                return [result or next(fresh) for result in kept]
 
             yield measure
+            checkpoint.finish()
 
-    def _replayer(self, models: ModelPool) -> Replayer:
-        return StepReplayer(self.candidate, models)
+    def _identity(self) -> list[object]:
+        runs_agent = self.resume_as and self.candidate.mode == "trajectory"
+        agent = agent_state(self.candidate.directory) if runs_agent else None
+        return [self.resume_as, self.candidate, self.config.model_dump_json(), self.baseline, agent]
+
+    def _here(
+        self, opened: AsyncExitStack, cache: Cache, wallet: Wallet | None, finished: Callable[[Result, float], None]
+    ) -> Measure:
+        pool = ModelPool(self.config.replay)
+        opened.push_async_callback(pool.close)
+        models = CappedModels(pool, wallet) if wallet else pool
+        replayer = self._replayer(models, cache, wallet)
+        opened.push_async_callback(replayer.close)
+        scorer = Scorer(self.config, models, self.versions, self.baseline)
+        # What a candidate newly reveals is kept nowhere, so its tokens need no lasting key.
+        scrubber = Scrubber(os.urandom(32), self.config.scrub)
+        # Twice the requests in flight, so that the next ones are ready while replies are being scored.
+        in_progress = asyncio.Semaphore(self.config.replay.concurrency * (2 if self.candidate.mode == "step" else 1))
+
+        async def one(case: Case, repeat: int) -> Result:
+            async with in_progress:
+                began = time.monotonic()
+                trial = await replayer.replay(case, repeat, Disguise(case, scrubber, self.real_values))
+                result = await scorer.score(case, trial)
+            finished(result, time.monotonic() - began)
+            return result
+
+        return lambda jobs: asyncio.gather(*(one(*job) for job in jobs))
+
+    def _replayer(self, models: Models, cache: Cache, wallet: Wallet | None) -> Replayer:
+        if self.candidate.mode == "step":
+            return StepReplayer(self.candidate, models, self.cases, cache, self.cache_scope)
+        from replaygate.replay.trajectory.replayer import TrajectoryReplayer
+
+        replayer = TrajectoryReplayer(self.candidate, self.config, models, self.cases)
+        return CappedReplayer(replayer, wallet) if wallet else replayer
 
 
-def real_values(location: str, config: Config, cases: Sequence[Case]) -> dict[str, str]:
-    """The value of each token in the cases, from the store's vault. Forgotten ones are left out."""
-    groups = [[run.trace_id for run in case.runs] for case in cases]
-    conversations = load_conversations(Store(location), config, groups)
-    if missing := sum(not runs for runs, _ in conversations):
-        raise UserError(f"{location} lacks the runs of {missing} cases; use their store, or drop --rehydrate.")
-    return values_by_token(identifier for _, identifiers in conversations for identifier in identifiers)
+def _measure_on_worker(bench: Bench, jobs: Sequence[Job], wallet: Wallet | None) -> list[Result]:
+    async def run() -> list[Result]:
+        async with bench.open(wallet=wallet) as measure:
+            return await measure(jobs)
+
+    return asyncio.run(run())

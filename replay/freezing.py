@@ -11,10 +11,11 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.run import Run
 from replaygate.schemas.shapes import stand_ins
-from replaygate.schemas.store.loading import load_identifiers, load_runs
+from replaygate.schemas.store.loading import load_with_identifiers
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.texts import rewritten
 from replaygate.schemas.tokens import Identifier, restore, values_by_token
+from replaygate.scoring.drafting import draft
 
 Conversation = tuple[list[Run], list[Identifier]]
 
@@ -36,6 +37,7 @@ def cases_of(store: Store, config: Config, drawn: Sequence[Drawn]) -> list[Case]
     ]
     for case in cases:
         _complete_results(case.runs)
+        case.expect = draft(case, config)
     _infer_missing_tools(cases)
     return cases
 
@@ -43,10 +45,8 @@ def cases_of(store: Store, config: Config, drawn: Sequence[Drawn]) -> list[Case]
 def load_conversations(store: Store, config: Config, groups: Sequence[Sequence[str]]) -> list[Conversation]:
     """Each group of traces, in order of time, scrubbed once more as a whole under today's settings."""
     trace_ids = [trace_id for group in groups for trace_id in group]
-    runs, stored = (
-        {run.trace_id: run for run in load_runs(store, trace_ids)},
-        load_identifiers(store, trace_ids),
-    )
+    loaded, stored = load_with_identifiers(store, trace_ids)
+    runs = {run.trace_id: run for run in loaded}
     scrubber = Scrubber(store.keys.token, config.scrub)
 
     def conversation(group: Sequence[str]) -> Conversation:

@@ -1,89 +1,152 @@
 """Step mode: sends each recorded prompt again, with one part swapped."""
 
 import asyncio
+from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.run import summarise
 from replaygate.ingest.reading.shapes import read_tools
+from replaygate.replay.cache import Cache, key_of
 from replaygate.replay.disguise import Disguise
+from replaygate.replay.prompt_edit import PromptEdit
+from replaygate.replay.providers.wire import flaw_of
 from replaygate.schemas.case import Case
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.messages import Message, text_message
 from replaygate.schemas.run import Run, Step, ToolCall
-from replaygate.schemas.texts import texts_of, with_texts
+from replaygate.schemas.texts import rewritten, texts_of, with_texts
+from replaygate.schemas.tokens import Identifier, tokens_in
 from replaygate.schemas.trial import Candidate, Trial
 from replaygate.scoring.models import ModelError, Models
 
 
+class Answer(msgspec.Struct):
+    """The candidate's reply to one recorded step, as the cache keeps it: scrubbed, and without the prompt."""
+
+    step: Step
+    notes: list[str]
+    identifiers: list[Identifier]
+
+
 class StepReplayer:
-    def __init__(self, candidate: Candidate, models: Models) -> None:
-        self._candidate, self._models = candidate, models
+    """Replies are reused from `cache` only within `cache_scope`, and only for the same repeat of the same step."""
+
+    def __init__(
+        self, candidate: Candidate, models: Models, cases: Sequence[Case], cache: Cache, cache_scope: str | None
+    ) -> None:
+        self._candidate, self._models, self._cache, self._scope = candidate, models, cache, cache_scope
         self._tools = read_tools(candidate.tools) if candidate.tools is not None else None
         if candidate.tools is not None and self._tools is None:
             raise UserError("--tools holds no tool definitions; give a JSON array of them.")
+        steps = sorted((step for case in cases for run in case.runs for step in run.steps), key=lambda s: s.depth)
+        recorded = (system for step in steps if (system := _system_prompt(step)) is not None)
+        self._edit = None if candidate.prompt is None else PromptEdit(candidate.prompt, recorded)
+        self._replaced_tools = _replaced_by(self._tools, steps) if self._tools else set()
+        self._system_prompts_recorded = any(_system_prompt(step) is not None for step in steps)
 
     async def replay(self, case: Case, repeat: int, disguise: Disguise) -> Trial:
         trial = Trial(case_id=case.id, repeat=repeat, mode="step", runs=[])
-        answered = await asyncio.gather(*(self._ask_all(run, trial) for run in disguise.runs))
-        changes, trial.identifiers = disguise.hide([text for run in answered for text in texts_of(run)])
-        for recorded, run in zip(case.runs, answered, strict=True):
-            trial.runs.append(self._with_prompts(with_texts(run, changes), recorded))
+        trial.notes += self._edit.notes if self._edit else []
+        trial.runs = await asyncio.gather(*(self._replay_run(run, trial, disguise) for run in case.runs))
         steps = [step for run in trial.runs for step in run.steps]
-        trial.simulated_answers = sum(
-            call.result is not None and call.step != run.steps[-1].seq
-            for run in case.runs
-            for call in run.tool_calls
-            if run.steps
-        )
+        shown = {message for step in steps for message in step.prompt}
+        trial.simulated_answers = sum(part.type == "tool_result" for message in shown for part in message.parts)
         if error := next((step.error for step in steps if step.error), None):
             trial.end, trial.detail = "errored", error
+        elif not steps:
+            trial.end, trial.detail = "stopped", "no step can be sent"
         return trial
 
     async def close(self) -> None:
-        """Nothing to release: the models belong to the caller."""
+        """Nothing to release: the models and the cache belong to the caller."""
 
-    async def _ask_all(self, run: Run, trial: Trial) -> Run:
-        """The replies alone, without prompts, which need no scrubbing."""
-        whole = [step for step in run.steps if step.reply and not step.gap]
-        trial.notes += ["steps were skipped for want of a whole prompt or a reply"] * (len(run.steps) - len(whole))
-        return Run(trace_id=run.trace_id, steps=await asyncio.gather(*(self._ask(step, trial) for step in whole)))
+    async def _replay_run(self, recorded: Run, trial: Trial, disguise: Disguise) -> Run:
+        skipped = list(map(why_skipped, recorded.steps))
+        trial.notes += [f"steps were skipped: {cause}" for cause in skipped if cause]
+        requests = [self._swapped(step) for step, cause in zip(recorded.steps, skipped, strict=True) if not cause]
+        shown = rewritten(Run(trace_id=recorded.trace_id, steps=requests), disguise.show).steps
+        keys = [self._key(trial, recorded, request) for request in requests]
+        answers = await asyncio.gather(
+            *(self._answer(*pair, trial, disguise) for pair in zip(shown, keys, strict=True))
+        )
 
-    async def _ask(self, recorded: Step, trial: Trial) -> Step:
-        provider = "anthropic" if "anthropic" in (recorded.provider or "") else "openai"
-        model = self._candidate.model or f"{provider}:{recorded.model}"
-        step = Step(seq=recorded.seq, prompt=[], reply=None, depth=recorded.depth)
-        step.provider, _, step.model = model.partition(":")
-        parameters = parsed(recorded.parameters or "{}")
-        try:
-            reply = await self._models.complete(
-                model, self._prompt(recorded), self._tools or recorded.tools, parameters
-            )
-        except ModelError as error:
-            return replace(step, error=str(error))
-        trial.notes += reply.notes
-        step.reply, step.finish_reason, step.latency_ms = reply.message, reply.finish_reason, reply.latency_ms
-        step.input_tokens, step.cached_tokens = reply.input_tokens, reply.cached_tokens
-        step.output_tokens = reply.output_tokens
-        return step
-
-    def _prompt(self, step: Step) -> list[Message]:
-        if self._candidate.prompt is None:
-            return step.prompt
-        rest = step.prompt[1:] if step.prompt[0].role == "system" else step.prompt
-        return [text_message("system", self._candidate.prompt), *rest]
-
-    def _with_prompts(self, run: Run, recorded: Run) -> Run:
-        for step in run.steps:
-            original = recorded.steps[step.seq]
-            step.prompt, step.tools, step.agent = (
-                self._prompt(original),
-                self._tools or original.tools,
-                original.agent,
-            )
+        run = Run(trace_id=recorded.trace_id)
+        for request, answer in zip(requests, answers, strict=True):
+            step = replace(answer.step, prompt=request.prompt, tools=request.tools, agent=request.agent)
+            run.steps.append(step)
+            trial.notes += answer.notes
+            trial.identifiers += answer.identifiers
             for asked in step.reply.calls if step.reply else []:
                 call = ToolCall(seq=len(run.tool_calls), name=asked.name or "", arguments=asked.content)
                 run.tool_calls.append(replace(call, step=step.seq, call_id=asked.id, depth=step.depth))
         summarise(run)
         return run
+
+    def _swapped(self, step: Step) -> Step:
+        """The step with the candidate's prompt and tools. Other agents than the edited one keep their own."""
+        prompt, system = step.prompt, _system_prompt(step)
+        if self._edit and (system is not None or not self._system_prompts_recorded):
+            rest = prompt if system is None else prompt[1:]
+            prompt = [text_message("system", self._edit.applied_to(system)), *rest]
+        tools = self._tools if step.tools in self._replaced_tools else step.tools
+        return replace(step, prompt=prompt, tools=tools, reply=None)
+
+    def _key(self, trial: Trial, run: Run, request: Step) -> str:
+        if self._scope is None:
+            return ""
+        sent = model_for(self._candidate, request), request.prompt, request.tools, request.parameters
+        return key_of(run.trace_id, request.seq, trial.repeat, self._candidate.rehydrate, sent)
+
+    async def _answer(self, request: Step, key: str, trial: Trial, disguise: Disguise) -> Answer:
+        if self._scope and (cached := self._cache.get(self._scope, key)):
+            trial.cache_hits += 1
+            return msgspec.convert(cached, Answer)
+        step, notes = await self._ask(request)
+        said = Run(trace_id="", steps=[step])
+        changes, found = disguise.hide(texts_of(said))
+        tokens = tokens_in("".join(changes.values()))
+        answer = Answer(with_texts(said, changes).steps[0], notes, [i for i in found if i.token in tokens])
+        if self._scope and not step.error:
+            self._cache.put(self._scope, key, answer)
+        return answer
+
+    async def _ask(self, request: Step) -> tuple[Step, list[str]]:
+        model = model_for(self._candidate, request)
+        step = Step(seq=request.seq, prompt=[], reply=None, depth=request.depth)
+        step.provider, _, step.model = model.partition(":")
+        try:
+            reply = await self._models.complete(
+                model, request.prompt, request.tools, parsed(request.parameters or "{}")
+            )
+        except ModelError as error:
+            return replace(step, error=str(error)), []
+        step.reply, step.finish_reason, step.latency_ms = reply.message, reply.finish_reason, reply.latency_ms
+        step.input_tokens, step.cached_tokens = reply.input_tokens, reply.cached_tokens
+        step.output_tokens = reply.output_tokens
+        return step, reply.notes
+
+
+def model_for(candidate: Candidate, recorded: Step) -> str:
+    provider = "anthropic" if "anthropic" in (recorded.provider or "").lower() else "openai"
+    return candidate.model or f"{provider}:{recorded.model}"
+
+
+def why_skipped(step: Step) -> str | None:
+    if step.gap:
+        return "their prompt was not recorded whole"
+    return flaw_of(step.prompt) if step.reply else "their reply was not recorded"
+
+
+def _replaced_by(tools: Message, steps: Sequence[Step]) -> set[Message | None]:
+    """The recorded tool lists that share a tool with the new one; if none does, those of the main agent."""
+    names = {tool.name for tool in tools.parts}
+    lists = {step.tools for step in steps}
+    alike = {own for own in lists if own and any(tool.name in names for tool in own.parts)}
+    return set(alike) or {step.tools for step in steps if step.depth == 0}
+
+
+def _system_prompt(step: Step) -> str | None:
+    return step.prompt[0].text if step.prompt and step.prompt[0].role in ("system", "developer") else None

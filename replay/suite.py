@@ -1,23 +1,24 @@
 """A suite on disk: one file per case under `gate/` and `held-out/`, each hashed in `manifest.json`."""
 
-import codecs
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
-from replaygate.schemas.case import Case, case_from_json, case_to_json
+from replaygate.replay.documents import as_committed, for_review, read_json, write_json
+from replaygate.schemas.case import Case
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import content_hash
+from replaygate.schemas.packing import packed, unpacked
 
-T = TypeVar("T")
 SetName = Literal["gate", "held-out"]
 
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
+INCIDENT_SUFFIX = "-incident"
 
 
 class SuiteManifest(msgspec.Struct, kw_only=True):
@@ -41,48 +42,55 @@ class Suite:
         return content_hash({name: digest for name, digest in self.manifest.files.items() if name.startswith("gate/")})
 
     def cases(self, which: SetName = "gate") -> list[Case]:
-        """Refuses if any file of the set differs from the manifest."""
-        listed = {name: digest for name, digest in self.manifest.files.items() if name.startswith(f"{which}/")}
-        contents = {f"{which}/{path.name}": as_committed(path) for path in (self.folder / which).glob("*.json")}
+        """Refuses if any file of either set differs from the manifest."""
+        contents, listed = self.contents(), self.manifest.files
         for name in sorted(listed.keys() | contents.keys()):
-            if name not in contents or listed.get(name) != hashlib.sha256(contents[name]).hexdigest():
+            if name not in contents or listed.get(name) != digest_of(contents[name]):
                 raise UserError(f"{self.folder / name} does not match the manifest; restore it, or freeze again.")
-        return [case_from_json(contents[name]) for name in sorted(listed)]
+        return [self._case(name, contents[name]) for name in sorted(listed) if name.startswith(f"{which}/")]
+
+    def incidents(self) -> list[Case]:
+        """The promoted cases of both sets. Others are not read, so that a damaged suite can be frozen anew."""
+        files = sorted(self.contents().items())
+        return [self._case(name, content) for name, content in files if name.endswith(f"{INCIDENT_SUFFIX}.json")]
+
+    def contents(self) -> dict[str, bytes]:
+        paths = (path for which in ("gate", "held-out") for path in (self.folder / which).glob("*.json"))
+        return {f"{path.parent.name}/{path.name}": as_committed(path) for path in paths}
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Write these case files, remove any that the manifest does not list, and write the manifest."""
+        for name, content in contents.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_bytes(content)
+        for name in self.contents().keys() - self.manifest.files.keys():
+            (self.folder / name).unlink()
+        write_json(self.folder / MANIFEST_FILE, self.manifest)
+
+    def with_files(self, contents: Mapping[str, bytes]) -> "Suite":
+        files = self.manifest.files | {name: digest_of(content) for name, content in contents.items()}
+        return Suite(self.folder, msgspec.structs.replace(self.manifest, files=dict(sorted(files.items()))))
+
+    def _case(self, name: str, content: bytes) -> Case:
+        try:
+            return unpacked(msgspec.json.decode(content, type=dict), Case)
+        except ValueError as error:
+            raise UserError(f"{self.folder / name} is not a case ({error}); freeze again.") from None
 
 
-def write_suite(folder: Path, manifest: SuiteManifest, sets: Mapping[SetName, Sequence[Case]]) -> Suite:
-    contents = {f"{which}/{case.id}.json": case_to_json(case) for which, cases in sets.items() for case in cases}
-    for which in sets:
-        (folder / which).mkdir(parents=True, exist_ok=True)
-        for old in (folder / which).glob("*.json"):
-            old.unlink()
-    for name, content in contents.items():
-        (folder / name).write_bytes(content)
-    manifest.files = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(contents.items())}
-    write_json(folder / MANIFEST_FILE, manifest)
-    return Suite(folder, manifest)
+def case_files(which: SetName, cases: Sequence[Case]) -> dict[str, bytes]:
+    return {f"{which}/{case.id}.json": for_review(packed(case)) for case in cases}
+
+
+def has_suite(folder: Path) -> bool:
+    return (folder / MANIFEST_FILE).exists()
 
 
 def open_suite(folder: Path) -> Suite:
-    if not (folder / MANIFEST_FILE).exists():
+    if not has_suite(folder):
         raise UserError(f"There is no suite in {folder}; make one with `replaygate freeze`.")
     return Suite(folder, read_json(folder / MANIFEST_FILE, SuiteManifest, FORMAT))
 
 
-def as_committed(path: Path) -> bytes:
-    """Without what git or an editor adds on Windows."""
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-
-
-def read_json(path: Path, record: type[T], newest_format: int) -> T:
-    try:
-        document = msgspec.json.decode(as_committed(path), type=dict)
-        if msgspec.convert(document.get("format"), int) > newest_format:
-            raise UserError(f"{path} has format {document['format']}; upgrade replaygate to read it.")
-        return msgspec.convert(document, record)
-    except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}); restore it from version control.") from None
-
-
-def write_json(path: Path, record: object) -> None:
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

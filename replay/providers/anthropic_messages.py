@@ -4,44 +4,65 @@ from typing import Any
 
 import anthropic
 
-from replaygate.schemas.config.replay import ReplayConfig
+from replaygate.replay.providers.provider import Provider
+from replaygate.replay.providers.wire import media_of
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part
-from replaygate.scoring.models import ModelError, Reply
+from replaygate.scoring.models import Reply
 
 _PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "stop_sequences")
 _DEFAULT_MAX_TOKENS = 4096
+_TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 
-class Provider:
-    def __init__(self, config: ReplayConfig) -> None:
-        self.client = anthropic.AsyncAnthropic(max_retries=config.retries, timeout=config.timeout)
+class AnthropicMessages(Provider):
+    path = "/v1/messages"
+    sdk_error = anthropic.APIError
+
+    def __init__(self, timeout: float) -> None:
+        self.client = anthropic.AsyncAnthropic(max_retries=0, timeout=timeout)
         if not (self.client.api_key or self.client.auth_token):
             raise UserError("ANTHROPIC_API_KEY is not set; set it, to any text if the server needs none.")
 
-    async def complete(
+    def request(
         self, model: str, prompt: list[Message], tools: Message | None, parameters: dict[str, Any]
-    ) -> Reply:
+    ) -> dict[str, Any]:
         body: dict[str, Any] = {"model": model, "max_tokens": _DEFAULT_MAX_TOKENS, "messages": _turns(prompt)}
         body |= {name: value for name, value in parameters.items() if name in _PARAMETERS}
-        if system := "\n\n".join(message.text for message in prompt if message.role == "system"):
+        if system := "\n\n".join(message.text for message in prompt if message.role in ("system", "developer")):
             body["system"] = system
         if tools:
             body["tools"] = list(map(_tool, tools.parts))
-        try:
-            return _reply(await self.client.post("/v1/messages", body=body, cast_to=object))
-        except anthropic.APIError as error:
-            raise ModelError(error.message) from None
-        except (LookupError, TypeError, AttributeError, ValueError):
-            raise ModelError("the server's reply is not a message") from None
+            match parameters.get("tool_choice"):
+                case {"function": {"name": name}}:
+                    body["tool_choice"] = {"type": "tool", "name": name}
+                case str(choice) if choice in _TOOL_CHOICES:
+                    body["tool_choice"] = {"type": _TOOL_CHOICES[choice]}
+        match parameters.get("response_format"):
+            case {"json_schema": {"schema": schema}}:
+                body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        return body
+
+    def reply(self, response: Any) -> Reply:
+        parts = []
+        for block in response["content"]:
+            if block["type"] == "text":
+                parts.append(Part("text", block["text"]))
+            elif block["type"] == "tool_use":
+                parts.append(Part("tool_call", dumps(block["input"]), block["id"], block["name"]))
+        usage = response["usage"]
+        cached = usage.get("cache_read_input_tokens") or 0
+        sent = usage["input_tokens"] + cached + (usage.get("cache_creation_input_tokens") or 0)
+        message = Message("assistant", tuple(parts))
+        return Reply(message, response.get("stop_reason"), sent, cached, usage["output_tokens"])
 
 
 def _turns(prompt: list[Message]) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
     for message in prompt:
         blocks = [block for part in message.parts if (block := _block(part))]
-        if message.role != "system" and blocks:
+        if message.role not in ("system", "developer") and blocks:
             role = "assistant" if message.role == "assistant" else "user"
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
@@ -51,30 +72,20 @@ def _turns(prompt: list[Message]) -> list[dict[str, Any]]:
 
 def _block(part: Part) -> dict[str, Any] | None:
     if part.type == "tool_call":
-        return {"type": "tool_use", "id": part.id, "name": part.name, "input": parsed(part.content)}
+        # Only an object is accepted, and another provider's model may have written broken JSON.
+        given = value if isinstance(value := parsed(part.content), dict) else {"arguments": value}
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": given}
     if part.type == "tool_result":
-        return {
-            "type": "tool_result",
-            "tool_use_id": part.id,
-            "content": part.content,
-            "is_error": part.is_error,
-        }
-    return {"type": "text", "text": part.content} if part.type == "text" and part.content else None
+        flags = {"is_error": True} if part.is_error else {}
+        return {"type": "tool_result", "tool_use_id": part.id, "content": part.content, **flags}
+    if part.type == "media" and (media := media_of(part)):
+        kind, url = media
+        header, _, content = url.removeprefix("data:").partition(";base64,")
+        source = {"type": "base64", "media_type": header, "data": content} if content else {"type": "url", "url": url}
+        return {"type": "image" if kind.startswith("image") else "document", "source": source}
+    return {"type": "text", "text": part.content} if part.content.strip() else None
 
 
 def _tool(definition: Part) -> dict[str, Any]:
     body = parsed(definition.content)
     return {"name": definition.name, "input_schema": body.pop("parameters", {"type": "object"}), **body}
-
-
-def _reply(response: Any) -> Reply:
-    parts = []
-    for block in response["content"]:
-        if block["type"] == "text":
-            parts.append(Part("text", block["text"]))
-        elif block["type"] == "tool_use":
-            parts.append(Part("tool_call", dumps(block["input"]), block["id"], block["name"]))
-    usage = response["usage"]
-    cached = usage.get("cache_read_input_tokens") or 0
-    sent = usage["input_tokens"] + cached + (usage.get("cache_creation_input_tokens") or 0)
-    return Reply(Message("assistant", tuple(parts)), response.get("stop_reason"), sent, cached, usage["output_tokens"])

@@ -1,18 +1,31 @@
-"""Sends requests to whichever provider a model's name says, with a bounded number in flight."""
+"""Sends requests to the provider that a model's name says: a bounded number at once, with bounded retries."""
 
 import asyncio
 import importlib
+import random
+import re
 import time
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from replaygate.replay.providers.provider import Provider, RequestFailed
+from replaygate.replay.providers.wire import Wire
 from replaygate.schemas.config.replay import ReplayConfig
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message
 from replaygate.scoring.models import ModelError, Reply
 
-_MODULES = {"openai": "openai_chat", "anthropic": "anthropic_messages"}
-_FAILURES_IN_AN_OUTAGE = 20
+_PROVIDERS = {"openai": ("openai_chat", "OpenAIChat"), "anthropic": ("anthropic_messages", "AnthropicMessages")}
+# What a parameter becomes when a model refuses it. None leaves it out.
+_FALLBACKS = {
+    "max_tokens": "max_completion_tokens",
+    **dict.fromkeys(("max_completion_tokens", "temperature", "top_p", "top_k", "seed", "stop", "stop_sequences")),
+    **dict.fromkeys(("frequency_penalty", "presence_penalty", "parallel_tool_calls", "reasoning_effort")),
+}
+_FAILURES_IN_AN_OUTAGE = 16
+_FIRST_WAIT_SECONDS = 0.4
+_MOST_WAIT_SECONDS = 120
 
 
 class ModelPool:
@@ -21,35 +34,80 @@ class ModelPool:
     def __init__(self, config: ReplayConfig) -> None:
         self._config = config
         self._slots = asyncio.Semaphore(config.concurrency)
-        self._providers: dict[str, Any] = {}
-        self._failures_in_a_row = 0
+        self._providers: dict[str, Provider] = {}
+        self._refused: dict[str, set[str]] = defaultdict(set)
+        self._failures: dict[str, list[str]] = defaultdict(list)
+        self._successes = 0
 
     async def complete(
         self, model: str, prompt: list[Message], tools: Message | None, parameters: dict[str, Any]
     ) -> Reply:
-        provider, name = split_model(model)
-        if provider not in self._providers:
-            module = importlib.import_module(f"replaygate.replay.providers.{_MODULES[provider]}")
-            self._providers[provider] = module.Provider(self._config)
+        provider, name = self._provider(model), split_model(model)[1]
+        wire = Wire(name, prompt, tools)
+        body = provider.request(name, wire.prompt, wire.tools, parameters)
         async with self._slots:
-            if self._failures_in_a_row >= _FAILURES_IN_AN_OUTAGE:
-                raise ModelError(f"not sent, after {_FAILURES_IN_AN_OUTAGE} requests failed in a row")
-            began = time.perf_counter()
+            failures = self._failures[model]
+            if len(failures) >= _FAILURES_IN_AN_OUTAGE:
+                raise ModelError(f"not sent, after {len(failures)} failures in a row: {failures[-1]}")
             try:
-                reply: Reply = await self._providers[provider].complete(name, prompt, tools, parameters)
-            except ModelError:
-                self._failures_in_a_row += 1
+                reply = await self._with_retries(model, provider, body)
+            except RequestFailed as failure:
+                # A prompt that is refused says nothing about the next case's.
+                failures += [str(failure)] if failure.status != 400 or not self._successes else []
                 raise
-        self._failures_in_a_row = 0
-        return replace(reply, latency_ms=(time.perf_counter() - began) * 1000)
+        failures.clear()
+        self._successes += 1
+        return replace(reply, message=wire.reply(reply.message), notes=wire.notes + reply.notes)
 
     async def close(self) -> None:
         for provider in self._providers.values():
             await provider.client.close()
 
+    def _provider(self, model: str) -> Provider:
+        name = split_model(model)[0]
+        if name not in self._providers:
+            module, kind = _PROVIDERS[name]
+            provider = getattr(importlib.import_module(f"replaygate.replay.providers.{module}"), kind)
+            self._providers[name] = provider(self._config.timeout)
+        return self._providers[name]
+
+    async def _with_retries(self, model: str, provider: Provider, body: dict[str, Any]) -> Reply:
+        retries, waited, successes = 0, 0.0, self._successes
+        while True:
+            sent, notes = _without(body, self._refused[model], model)
+            began = time.perf_counter()
+            try:
+                reply = await provider.send(sent)
+                return replace(reply, latency_ms=(time.perf_counter() - began) * 1000, notes=notes)
+            except RequestFailed as failure:
+                if failure.status in (400, 422) and (refused := _refused_parameter(str(failure), sent)):
+                    self._refused[model].add(refused)
+                    continue
+                wait = failure.retry_after or _FIRST_WAIT_SECONDS * 2**retries * random.uniform(0.75, 1.25)
+                # A rate limit that lets other requests through is pacing us, not failing.
+                paced = failure.status == 429 and self._successes > successes
+                retries, waited, successes = retries + (not paced), waited + wait, self._successes
+                if not failure.retryable or retries > self._config.retries or waited > _MOST_WAIT_SECONDS:
+                    raise
+                await asyncio.sleep(wait)
+
 
 def split_model(model: str) -> tuple[str, str]:
     provider, _, name = model.partition(":")
-    if provider not in _MODULES or not name:
+    if provider not in _PROVIDERS or not name:
         raise UserError(f"`{model}` names no provider; write openai:NAME or anthropic:NAME.")
     return provider, name
+
+
+def _refused_parameter(message: str, sent: dict[str, Any]) -> str | None:
+    return next((word for word in re.findall(r"\w+", message) if word in _FALLBACKS and word in sent), None)
+
+
+def _without(body: dict[str, Any], refused: set[str], model: str) -> tuple[dict[str, Any], list[str]]:
+    sent, notes = dict(body), []
+    for name, fallback in _FALLBACKS.items():
+        if name in refused and name in sent:
+            value = sent.pop(name)
+            sent |= {fallback: value} if fallback else {}
+            notes.append(f"{model} refused {name}, so it was {f'sent as {fallback}' if fallback else 'left out'}")
+    return sent, notes

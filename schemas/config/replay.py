@@ -12,7 +12,11 @@ class ReplayConfig(Section):
     """What trajectory mode does at a side effect. Neither executes it."""
     concurrency: int = Field(default=16, ge=1, le=1024)
     """Model requests in flight."""
-    retries: int = Field(default=2, ge=0, le=10)
+    retries: int = Field(default=3, ge=0, le=10)
     """Further attempts at a model request that failed in a way that may pass."""
     timeout: float = Field(default=120, gt=0)
     """Seconds allowed for one model request."""
+    max_cost_usd: float | None = Field(default=None, gt=0)
+    """The most that one command may spend on models. Reaching it makes the verdict inconclusive."""
+    cache_hours: float = Field(default=24, ge=0)
+    """How long `gate` reuses a reply to an unchanged request, and an interrupted command can resume. 0 for never."""

@@ -1,0 +1,98 @@
+"""Takes the reference from a pull request's base, so that a change cannot weaken its own test."""
+
+import io
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from replaygate.replay.documents import as_committed
+from replaygate.replay.release.ledger import entries_in
+from replaygate.replay.suite import Suite, has_suite, open_suite
+from replaygate.schemas.config import CONFIG_FILE, Config, load_config, parse_config
+from replaygate.schemas.errors import UserError
+
+# These change how fast and how dearly a gate runs, never what it decides.
+_OPERATIONAL = {"concurrency", "retries", "timeout", "max_cost_usd", "cache_hours"}
+
+
+@dataclass(frozen=True)
+class Reference:
+    config: Config
+    suite: Suite
+    changes: list[str] = field(default_factory=list)
+    """What the working tree would change about it."""
+    notes: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def reference_at(base: str | None) -> Iterator[Reference]:
+    """The configuration and suite of the git revision `base`, or without one, of the working tree."""
+    own = load_config()
+    folder = Path(own.suite.path)
+    if base is None:
+        yield Reference(own, open_suite(folder))
+        return
+    commit = _commit_of(base)
+    config = parse_config(_git("show", f"{commit}:./{CONFIG_FILE}") or b"", f"{CONFIG_FILE} at {base}")
+    archive = _git("archive", "--format=zip", commit, "--", config.suite.path)
+    with tempfile.TemporaryDirectory() as scratch:
+        if archive:
+            zipfile.ZipFile(io.BytesIO(archive)).extractall(scratch)
+        if not has_suite(committed := Path(scratch, config.suite.path)):
+            if _git("ls-tree", "--name-only", commit, "--", config.suite.path) and not archive:
+                raise UserError(f"git cannot export {config.suite.path} from {base}; fetch that commit in full.")
+            yield Reference(own, open_suite(folder), notes=[f"{base} has no suite yet, so this change's own was used"])
+            return
+        operational = own.replay.model_dump(include=_OPERATIONAL)
+        config = config.model_copy(update={"replay": config.replay.model_copy(update=operational)})
+        changes = [*_setting_changes(config, own), *_suite_changes(committed, folder)]
+        note = f"suite, baseline, thresholds and judge are those of {base} ({commit[:12]})"
+        yield Reference(config, open_suite(committed), changes, [note])
+
+
+def _commit_of(base: str) -> str:
+    if not (commit := _git("rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}")):
+        raise UserError(f"git knows no commit {base} here; fetch it first, as `fetch-depth: 0` does in CI.")
+    return commit.decode().strip()
+
+
+def _git(*words: str) -> bytes | None:
+    done = subprocess.run(["git", *words], capture_output=True, check=False)
+    return done.stdout if done.returncode == 0 else None
+
+
+def _setting_changes(before: Config, after: Config) -> Iterator[str]:
+    old, new = (dict(_settings(config.model_dump(mode="json"))) for config in (before, after))
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            yield f"{name}: {old.get(name, 'unset')} -> {new.get(name, 'unset')}"
+
+
+def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _settings(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value
+
+
+def _suite_changes(before: Path, after: Path) -> Iterator[str]:
+    old, new = (
+        {path.relative_to(folder).as_posix(): as_committed(path) for path in folder.rglob("*.json")}
+        for folder in (before, after)
+    )
+    groups: dict[str, list[str]] = {}
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            verb = "adds" if name not in old else "removes" if name not in new else "edits"
+            groups.setdefault(verb, []).append(name)
+    for verb, names in groups.items():
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        yield f"{verb} {len(names)} of the suite's files: {', '.join(names[:3])}{more}"
+    known = entries_in(before)
+    yield from (f"records a new {entry.event}: {entry.reason}" for entry in entries_in(after) if entry not in known)

@@ -1,0 +1,47 @@
+"""Lets an interrupted command go on where it stopped, provided that nothing it depends on has changed."""
+
+import os
+from pathlib import Path
+
+from replaygate.replay.cache import Cache, key_of
+from replaygate.schemas.packing import packed_result, unpacked_result
+from replaygate.schemas.scores import Result
+from replaygate.scoring.comparison import Job
+
+_RESUMED = "trials were carried over from an interrupted run"
+_QUICKER_TO_REPEAT_SECONDS = 0.25
+_SHELL_VARIABLES = {"_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST", "UV_RUN_RECURSION_DEPTH"}
+_NOT_SOURCE = {"node_modules", "__pycache__", "site-packages"}
+
+
+class Checkpoint:
+    """The results of one unfinished command. `finish` forgets them, so they never stand in for a new measurement."""
+
+    def __init__(self, cache: Cache, *identity: object) -> None:
+        self._cache, self._scope = cache, key_of(*identity)
+
+    def result_of(self, job: Job) -> Result | None:
+        if (document := self._cache.get(self._scope, f"{job[0].id}:{job[1]}")) is None:
+            return None
+        result = unpacked_result(document)
+        result.trial.notes.append(_RESUMED)
+        return result
+
+    def keep(self, result: Result, seconds: float) -> None:
+        trial = result.trial
+        costly = seconds > _QUICKER_TO_REPEAT_SECONDS or any(run.output_tokens for run in trial.runs)
+        if costly and trial.end != "errored" and all(score.outcome != "errored" for score in result.scores):
+            self._cache.put(self._scope, f"{trial.case_id}:{trial.repeat}", packed_result(result))
+
+    def finish(self) -> None:
+        self._cache.clear(self._scope)
+
+
+def agent_state(folder: str) -> str:
+    """Changes when the environment does, or a file below the folder that an agent's behaviour may depend on."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_SOURCE)
+        for path in (Path(parent, name) for name in sorted(names) if not name.endswith((".log", ".parquet"))):
+            files.append((ascii(path), path.lstat().st_mtime_ns))
+    return key_of(files, sorted(ascii(item) for item in os.environ.items() if item[0] not in _SHELL_VARIABLES))

@@ -1,0 +1,120 @@
+"""The reference cannot move unnoticed."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+GOOD = ("--model", "openai:scripted-v2-reworded")
+BAD = ("--model", "openai:scripted-v2-generous")
+
+
+def files(folder="golden"):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*.json")}
+
+
+def first_case():
+    return min(Path("golden/gate").iterdir())
+
+
+def git(*words):
+    subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True)
+
+
+def test_freezing_is_reproducible_and_the_sets_are_apart(cli, shop_store):
+    cli("freeze")
+    first = files()
+    shutil.rmtree("golden")
+    cli("freeze")
+    assert files() == first
+    gate, held_out = ({path.name for path in Path("golden", name).iterdir()} for name in ("gate", "held-out"))
+    assert (len(gate), len(held_out), gate & held_out) == (48, 12, set())
+    assert not any(b"buyer" in content or b"ORD-4" in content for content in first.values())
+
+
+@pytest.mark.parametrize(
+    "tamper",
+    [
+        lambda: first_case().unlink(),
+        lambda: first_case().write_text(first_case().read_text().replace("shop", "shoe")),
+        lambda: shutil.copy(first_case(), "golden/held-out/extra.json"),
+        lambda: next(Path("golden/baselines").iterdir()).write_text("{}"),
+    ],
+)
+def test_a_changed_file_is_refused(cli, shop_suite, tamper):
+    tamper()
+    assert "does not match" in cli("gate", *GOOD, status=2).stderr
+
+
+def test_a_checkout_with_windows_line_ends_is_the_same_suite(cli, shop_suite):
+    for path, content in files().items():
+        path.write_bytes(content.replace(b"\n", b"\r\n"))
+    cli("gate", *GOOD)
+
+
+def test_moving_the_reference_takes_a_reason_and_keeps_the_old_one(cli, shop_suite):
+    assert "--reason" in cli("baseline", *BAD, status=2).stderr
+    assert "--reason" in cli("freeze", "--seed", 1, status=2).stderr
+    cli("baseline", *BAD, "--reason", "refunds are doubled in March")
+    entries = json.loads(Path("golden/ledger.json").read_bytes())["entries"]
+    assert entries[-1]["reason"] == "refunds are doubled in March"
+    assert [Path("golden", entry["file"]).exists() for entry in entries] == [True, True]
+    cli("freeze", "--seed", 1, "--reason", "April")
+    assert "no baseline" in cli("gate", *GOOD, status=3).stdout
+
+
+def test_a_pull_request_cannot_weaken_its_own_test(cli, shop_suite):
+    git("init", "-q")
+    git("add", "golden")
+    git("commit", "-qm", "suite")
+    Path("replaygate.toml").write_text("[tools.issue_refund]\nmatch_on = ['order_id']\n")
+    cli("baseline", *BAD, "--reason", "nothing to see")
+    cli("gate", *BAD)
+    cli("gate", *BAD, "--base", "HEAD", "--report", "report", status=1)
+    changes = "\n".join(json.loads(Path("report/report.json").read_bytes())["receipt"]["changes"])
+    assert "tools.issue_refund.match_on" in changes
+    assert "nothing to see" in changes
+    assert "no commit" in cli("gate", *BAD, "--base", "nowhere", status=2).stderr
+
+
+def test_advisory_mode_waives_a_regression_but_not_safety(cli, shop_suite):
+    assert "BLOCK" in cli("gate", *BAD, "--advisory").stdout
+    Path("replaygate.toml").write_text("[scoring]\nforbidden = ['issue_refund']\n")
+    assert "other settings" in cli("gate", *GOOD, "--advisory", status=3).stdout
+
+
+def quarantine(case, expires="2999-01-01", owner="owner = 'payments'"):
+    entry = f"[[suite.quarantine]]\ncase = '{case}'\n{owner}\nreason = 'flaky'\nexpires = {expires}\n"
+    Path("replaygate.toml").write_text(entry)
+
+
+def test_a_quarantine_needs_an_owner_and_expires(cli, shop_suite):
+    case = first_case().stem
+
+    def replayed():
+        cli("shard", "1/1", *GOOD)
+        return case in Path("shards/shard-1-of-1.json").read_text()
+
+    quarantine(case, owner="")
+    assert "owner" in cli("gate", *GOOD, status=2).stderr
+    quarantine(case)
+    assert not replayed()
+    quarantine(case, expires="2020-01-01")
+    assert replayed()
+    assert "expired" in cli("gate", *GOOD).stdout
+
+
+def test_an_incident_is_held_out_now_and_gates_next_cycle(cli, shop_suite):
+    [run] = cli.sql("SELECT trace_id FROM runs WHERE task = 'issue_refund' ORDER BY start_ns LIMIT 1")
+    correction = ("--call", "escalate", '{"order_id": "ORD-48200", "email": "boss@example.org"}')
+    cli("promote", run["trace_id"][:10], *correction, "--safety", "--reason", "buyer0@example.com was a fraud")
+    name = f"{run['trace_id']}-incident"
+    assert Path(f"golden/held-out/{name}.json").exists()
+    assert not any(secret in content for content in files().values() for secret in (b"buyer0", b"ORD-4", b"boss@"))
+    cli("gate", *GOOD)
+    cli("freeze", "--reason", "next cycle")
+    assert [path.parent.name for path in Path("golden").rglob(f"{run['trace_id']}*")] == ["gate"]
+    quarantine(name)
+    assert "safety case" in cli("gate", *GOOD, status=2).stderr
