@@ -5,6 +5,7 @@ import msgspec
 from replaygate.schemas.expectations import Expectations
 from replaygate.schemas.run import Run
 from replaygate.schemas.tokens import Identifier
+from replaygate.schemas.turns import UserScript
 
 
 class Case(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -18,6 +19,8 @@ class Case(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     notes: list[str] = msgspec.field(default_factory=list)
     """What `freeze` had to assume. The receipt repeats them."""
     expect: Expectations = msgspec.field(default_factory=Expectations)
+    user: UserScript | None = None
+    """For the simulated user of trajectory mode."""
     runs: list[Run]
     identifiers: list[Identifier] = msgspec.field(default_factory=list)
     """Tokens with their kinds and shapes, never values."""
