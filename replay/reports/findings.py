@@ -1,9 +1,10 @@
 """A report by case, by cause and by stratum, worst first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Literal, get_args
 
 from replaygate.schemas.case import Case
@@ -51,6 +52,8 @@ class Finding:
     case: Case
     results: list[Result]
     """Worst first. A gate that stops early leaves some cases without any, and a noisy one replays some again."""
+    baseline: Mapping[str, float]
+    """The baseline's pass rate on each rubric."""
 
     @cached_property
     def status(self) -> Status:
@@ -63,6 +66,18 @@ class Finding:
     @cached_property
     def failed_rubrics(self) -> list[str]:
         return sorted({score.rubric for result in self.results for score in result.failures})
+
+    @cached_property
+    def drop(self) -> float:
+        """How much pass rate it lost, summed over the rubrics that it failed."""
+        rates = [result.rates() for result in self.results if self.failed_rubrics]
+        after = {rubric: fmean(own[rubric] for own in rates if rubric in own) for rubric in self.failed_rubrics}
+        return sum(max(self.baseline.get(rubric, 1) - rate, 0) for rubric, rate in after.items())
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the baseline failed it too, now and then, on the same rubrics."""
+        return bool(self.failed_rubrics) and all(self.baseline.get(rubric, 1) < 1 for rubric in self.failed_rubrics)
 
     @cached_property
     def is_unsafe(self) -> bool:
@@ -108,31 +123,38 @@ class Group:
     summary: str
     findings: list[Finding]
 
+    @property
+    def known(self) -> int:
+        return sum(finding.is_known for finding in self.findings)
+
 
 def findings_of(report: Report) -> list[Finding]:
     results = defaultdict(list)
     for result in report.results:
         results[result.trial.case_id].append(result)
     findings = [
-        Finding(case, sorted(results[case.id], key=lambda result: STATUSES.index(status_of(result))))
+        Finding(
+            case,
+            sorted(results[case.id], key=lambda result: STATUSES.index(status_of(result))),
+            report.decision.baseline_rates.get(case.id, {}),
+        )
         for case in report.cases
     ]
     return sorted(findings, key=_rank)
 
 
-def _rank(finding: Finding) -> tuple[bool, int, float]:
-    failures = sum(len(result.failures) for result in finding.results) / max(len(finding.results), 1)
-    return not finding.is_unsafe, STATUSES.index(finding.status), -failures
+def _rank(finding: Finding) -> tuple[bool, int, bool, float]:
+    return not finding.is_unsafe, STATUSES.index(finding.status), finding.is_known, -finding.drop
 
 
 def groups_of(findings: Iterable[Finding]) -> list[Group]:
-    """Safety first, then failures, then the largest."""
+    """Safety first, then failures that are new, then the largest."""
     members = defaultdict(list)
     for finding in findings:
         if finding.cause:
             members[finding.cause].append(finding)
     groups = [Group(*cause, own) for cause, own in members.items()]
-    return sorted(groups, key=lambda group: (*_rank(group.findings[0])[:2], -len(group.findings)))
+    return sorted(groups, key=lambda group: (*_rank(group.findings[0])[:3], -len(group.findings)))
 
 
 def strata_of(findings: Iterable[Finding]) -> dict[str, dict[str, list[Finding]]]:

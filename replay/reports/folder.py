@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from replaygate.replay.suite import write_json
+from replaygate.replay.documents import write_json
 from replaygate.schemas.report import Report
 
 

@@ -25,11 +25,11 @@ def _blocks(report: Report, findings: Sequence[Finding]) -> Iterator[str]:
     yield prose(wording.verdict_line(report))
     if receipt.changes:
         yield "**This change also alters the test.** The verdict used the base's suite and settings."
-        yield _bullets([f"Change: {change}" for change in receipt.changes])
+        yield bullets([f"Change: {change}" for change in receipt.changes])
     if rows := wording.rubric_rows(report):
         head = "| Rubric | Cases | Baseline | Candidate | Change in points (95%) | Detects | Verdict |"
         yield "\n".join([head, "|---|--:|--:|--:|--:|--:|---|", *map(_rubric_line, rows)])
-    yield _bullets([wording.collapse(found) for found in decision.collapses])
+    yield bullets([wording.collapse(found) for found in decision.collapses])
     yield f"**Cases:** {wording.counts(tally(findings))}. {wording.reliability(decision)}".strip()
     groups = groups_of(findings)
     yield from map(_cause, groups[:_CAUSES])
@@ -39,10 +39,10 @@ def _blocks(report: Report, findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def receipt_section(lines: Sequence[tuple[str, str]]) -> str:
-    return "### Receipt\n\n" + _bullets([f"{label}: {text}" for label, text in lines])
+    return "### Receipt\n\n" + bullets([f"{label}: {text}" for label, text in lines])
 
 
-def _bullets(lines: Sequence[str]) -> str:
+def bullets(lines: Sequence[str]) -> str:
     more = [f"And {len(lines) - _LISTED} more."] if len(lines) > _LISTED else []
     return "\n".join(f"- {prose(line)}" for line in [*lines[:_LISTED], *more])
 
@@ -55,7 +55,7 @@ def _rubric_line(row: wording.RubricRow) -> str:
 
 def _cause(group: Group) -> str:
     worst = group.findings[0]
-    title = f"**{wording.counted(len(group.findings), 'case')}, {wording.layer(group.layer)}:** {prose(group.summary)}"
+    title = f"**{wording.cases_in(group)}:** {prose(group.summary)}"
     lines = [f"  Case {one_line(f'{worst.place}: {worst.explanation}', 300)}"]
     if worst.problem:
         lines += [

@@ -28,6 +28,8 @@ def report_page(report: Report, findings: Sequence[Finding]) -> str:
             "traits": finding.case.traits,
             "request": one_line(finding.request, 200),
             "status": finding.status,
+            "known": finding.is_known,
+            "baseline": {rubric: rate for rubric, rate in finding.baseline.items() if rate < 1},
             "unsafe": finding.is_unsafe,
             "explanation": one_line(finding.explanation, 300),
             "rubrics": finding.failed_rubrics,

@@ -160,6 +160,7 @@ function showTrial(item, trials, trial) {
     };
     return tab;
   });
+  const before = Object.entries(item.baseline).map(([rubric, rate]) => `${Math.round(100 * rate)}% of ${rubric}`);
   const callout = (label, text) =>
     h("div", { class: "finding", "data-status": trial.status ?? item.status }, h("span", { class: "tone" }, label), ` ${text}`);
   const view = h(
@@ -167,7 +168,7 @@ function showTrial(item, trials, trial) {
     {},
     h("div", { class: "strip" }, h("h3", {}, item.id), [item.task, ...item.traits].map((tag) => h("span", { class: "tag" }, tag))),
     trials.length > 1 && h("div", { class: "strip" }, tabs),
-    h("div", { class: "strip" }, rubricChips(scores)),
+    h("div", { class: "strip" }, rubricChips(scores), before.length && h("small", {}, `The baseline passes ${before.join(", ")}.`)),
     !trial.status && callout("Not replayed:", item.explanation),
     trial.end && trial.end !== "completed" && callout(`The trial ${trial.end}.`, trial.detail),
     trial.cause && callout(`Cause (${trial.cause.layer.replace("_", " ")}):`, `${trial.cause.summary}. ${trial.cause.evidence}`),
@@ -266,7 +267,7 @@ cases.forEach((item, position) => {
     "li",
     { id: `case-${position}`, role: "option", "data-status": item.status },
     h("span", {}, item.request.replace(TOKENS, "$1…>") || item.task),
-    h("small", {}, `${item.id.slice(0, 8)} · ${item.unsafe ? "blocks the release · " : ""}${state}`),
+    h("small", {}, `${item.id.slice(0, 8)} · ${item.unsafe ? "blocks the release · " : item.known ? "baseline too · " : ""}${state}`),
   );
   item.element.onclick = () => choose(item);
 });
@@ -278,7 +279,7 @@ for (const button of filterButtons) {
     const { filter, value } = button.dataset;
     const { [filter]: before, ...others } = filters;
     // A cause, a task and a stratum each replace the others: together they would mostly match nothing.
-    filters = before === value ? others : { ...(filter === "status" ? others : {}), [filter]: value };
+    filters = before === value ? others : { ...(["status", "known"].includes(filter) ? others : {}), [filter]: value };
     applyFilters();
   };
 }

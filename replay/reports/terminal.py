@@ -54,7 +54,7 @@ def _print_rubrics(rows: Sequence[wording.RubricRow]) -> None:
 
 def _print_group(group: Group) -> None:
     worst = group.findings[0]
-    cause = f"{wording.counted(len(group.findings), 'case')}, {wording.layer(group.layer)}: {group.summary}"
+    cause = f"{wording.cases_in(group)}: {group.summary}"
     click.echo(f"  {one_line(cause, 2 * _WIDTH)}")
     said = "" if worst.explanation == group.summary else f": {worst.explanation}"
     click.echo(f"    {one_line(f'Case {worst.place}{said}', 2 * _WIDTH)}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from replaygate.replay.reports.findings import Group
 from replaygate.schemas.decision import Collapse, Decision, RubricResult, Versions
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Receipt, Report
@@ -127,6 +128,11 @@ def difference(score: Score, width: int) -> tuple[str, str]:
         return one_line(expected, width), one_line(actual, width)
     start = shared - width // 3
     return one_line(f"…{expected[start:]}", width), one_line(f"…{actual[start:]}", width)
+
+
+def cases_in(group: Group) -> str:
+    known = f" (the baseline fails {group.known} too)" if group.known else ""
+    return f"{counted(len(group.findings), 'case')}{known}, {layer(group.layer)}"
 
 
 def layer(name: str) -> str:
