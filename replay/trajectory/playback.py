@@ -1,0 +1,129 @@
+"""The gate's side of one trial: answers what the agent asks, and ends the trial when it must end."""
+
+import asyncio
+import time
+from collections.abc import Container
+
+from replaygate.replay.trajectory import protocol
+from replaygate.replay.trajectory.exchanges import Exchange, Overrides
+from replaygate.replay.trajectory.take import Take
+from replaygate.replay.trajectory.toolbox import Ended, Toolbox
+from replaygate.schemas.config import Config
+from replaygate.schemas.jsontext import dumps
+
+
+class Playback:
+    def __init__(self, toolbox: Toolbox, config: Config, overrides: Overrides, known_tools: Container[str]) -> None:
+        self._toolbox, self._config, self._overrides, self._known_tools = toolbox, config, overrides, known_tools
+        self._loop = asyncio.get_running_loop()
+        self._answer: asyncio.Future[protocol.Answer] = self._loop.create_future()
+        self._failure: Exception | None = None
+        self._in_flight: dict[int, Exchange] = {}
+        self._deadline = self._loop.time() + config.trajectory.import_timeout
+        self.take = Take(toolbox.calls)
+        """What the agent has done in the present user turn."""
+
+    def next_turn(self) -> None:
+        self.take = Take(self._toolbox.calls)
+
+    def hear(self, event: protocol.Event) -> protocol.Event | None:
+        """The reply, if one is due. Once the trial has ended there is none, so the agent waits until it is killed."""
+        if self._failure:
+            return None
+        try:
+            return self._reply(event)
+        except Exception as failure:
+            self.fail(failure)
+            return None
+        finally:
+            self._deadline = self._loop.time() + self._patience()
+
+    def fail(self, failure: Exception) -> None:
+        self._failure = self._failure or failure
+        if not self._answer.done():
+            self._answer.set_result(protocol.Answer(""))
+
+    def crash(self, why: str) -> None:
+        self.fail(self._outage() or Ended("crashed", why))
+
+    def raise_if_ended(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    async def answer(self) -> protocol.Answer:
+        """Waits for the agent's next answer. Raises `Ended` if none will come."""
+
+        def watch() -> None:
+            nonlocal timer
+            if (left := self._deadline - self._loop.time()) > 0:
+                timer = self._loop.call_later(min(left, self._config.trajectory.timeout), watch)
+            elif self._in_flight:
+                self.fail(Ended("errored", f"the model did not answer in {self._patience():g} s"))
+            else:
+                self.crash(f"the agent hung: it did nothing for {self._patience():g} s ([trajectory] timeout)")
+
+        timer = self._loop.call_later(self._config.trajectory.timeout, watch)
+        try:
+            answer = await self._answer
+        finally:
+            timer.cancel()
+        self.raise_if_ended()
+        self._answer = self._loop.create_future()
+        self._deadline = self._loop.time() + self._patience()
+        # An apology for an outage is not the candidate's answer.
+        if outage := self._outage():
+            raise outage
+        return answer
+
+    def _patience(self) -> float:
+        return max(self._config.trajectory.timeout, self._config.replay.timeout if self._in_flight else 0)
+
+    def _outage(self) -> Ended | None:
+        failure = self.take.exchanges[-1].provider_failure if self.take.exchanges else None
+        return Ended("errored", failure) if failure else None
+
+    def _reply(self, event: protocol.Event) -> protocol.Event | None:
+        match event:
+            case protocol.Call():
+                self._within_limit(len(self.take.calls), "tool")
+                return self._toolbox.answer(event)
+            case protocol.Answer():
+                self._answer.set_result(event)
+            case protocol.Outcome():
+                self._toolbox.report(event)
+            case protocol.ModelRequest():
+                self._within_limit(len(self.take.exchanges) + len(self._in_flight), "model")
+                body = self._overrides.applied(event.path, event.body)
+                exchange = Exchange(event.path, body or event.body, time.time_ns())
+                self._in_flight[number := id(exchange)] = exchange
+                return protocol.Send(number, body)
+            case protocol.ModelResponse():
+                exchange = self._in_flight.pop(event.number)
+                exchange.finish(event.status, event.body)
+                self.take.exchanges.append(exchange)
+                self._check_wrapped(exchange, event.wrapped)
+                return protocol.Proceed()
+            case protocol.StateWanted():
+                return protocol.State(None if self._toolbox.state is None else dumps(self._toolbox.state))
+            case protocol.Telemetry():
+                self.take.telemetry.append(event.otlp)
+            case protocol.Refused():
+                raise Ended("crashed", f"replay refused {event.what}")
+            case protocol.Crashed():
+                self.crash(event.why)
+        return None
+
+    def _within_limit(self, count: int, kind: str) -> None:
+        if count >= (limit := self._config.trajectory.max_calls):
+            looping = f"the agent loops: more than {limit} {kind} calls in one turn ([trajectory] max_calls)"
+            raise self._outage() or Ended("crashed", looping)
+
+    def _check_wrapped(self, exchange: Exchange, wrapped: list[str] | None) -> None:
+        """The reply is seen before the agent gets it, which stops even a tool that the guard could not see."""
+        for name in exchange.tools_asked if wrapped is not None else ():
+            if name not in (wrapped or ()) and name in self._known_tools and self._config.changes_state(name):
+                raise Ended(
+                    "crashed",
+                    f"the model asked for {name}, a side effect that nothing intercepts; put @tool on its function, "
+                    f"or set [tools.{name}] side_effect = false",
+                )

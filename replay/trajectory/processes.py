@@ -1,0 +1,186 @@
+"""Starts, talks to and kills the processes in which a Python agent runs."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from replaygate.replay.trajectory import protocol
+from replaygate.replay.trajectory.playback import Playback
+from replaygate.replay.trajectory.telemetry import SWITCHED_OFF
+from replaygate.schemas.config.trajectory import TrajectoryConfig
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import dumps
+from replaygate.schemas.trial import Candidate
+
+_GRACE = 2.0
+"""Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
+
+
+def agent_environment() -> dict[str, str]:
+    return {**os.environ, **SWITCHED_OFF, protocol.REPLAYING: "1", "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"}
+
+
+def agent_directory(candidate: Candidate) -> str:
+    return candidate.directory if Path(candidate.directory).is_dir() else "."
+
+
+class Line(asyncio.Protocol):
+    """To one process of the agent."""
+
+    def __init__(self, hear: Callable[[protocol.Event], protocol.Event | None]) -> None:
+        self._hear, self._buffer = hear, bytearray()
+        self.closed = asyncio.Event()
+        self.when_closed: Callable[[], None] = lambda: None
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport: asyncio.Transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        buffer, start = self._buffer, protocol.LENGTH.size
+        buffer += data
+        while len(buffer) >= start and len(buffer) >= (end := start + protocol.LENGTH.unpack_from(buffer)[0]):
+            event = protocol.decode(buffer[start:end])
+            del buffer[:end]
+            if reply := self._hear(event):
+                self.send(reply)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
+        self.when_closed()
+
+    def send(self, event: protocol.Event) -> None:
+        self.transport.write(protocol.frame(event))
+
+    def say(self, messages: list[dict[str, Any]]) -> None:
+        self.send(protocol.Speak(messages))
+
+    async def wind_down(self) -> None:
+        self.when_closed = lambda: None
+        self.send(protocol.Proceed())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.closed.wait(), _GRACE)
+
+
+class PythonAgent:
+    def __init__(self, candidate: Candidate, config: TrajectoryConfig) -> None:
+        module, _, function = (candidate.agent or "").partition(":")
+        if not all(name.isidentifier() for name in (*module.split("."), *function.split("."))):
+            raise UserError(f"--agent {candidate.agent} is not MODULE:FUNCTION; for shop/bot.py write shop.bot:answer.")
+        if not hasattr(os, "fork"):
+            raise UserError("--agent needs Linux or macOS; use WSL, or --agent-command.")
+        self._candidate, self._config = candidate, config
+        self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._started: asyncio.Task[None] | None = None
+        self._warm = asyncio.Event()
+        self._numbers = count()
+        self._imported: set[str] = set()
+        self._to_import: list[str] = []
+
+    @asynccontextmanager
+    async def conversation(self, playback: Playback) -> AsyncIterator[Line]:
+        self._started = self._started or asyncio.create_task(self._start())
+        await asyncio.shield(self._started)
+        if (number := next(self._numbers)) and not self._warm.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._warm.wait(), _GRACE)
+            self._warm.set()
+
+        def hear(event: protocol.Event) -> protocol.Event | None:
+            if not isinstance(event, protocol.Imported):
+                return playback.hear(event)
+            self._to_import += [name for name in event.modules if name not in self._imported]
+            self._imported.update(event.modules)
+            return None
+
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._order(number, theirs)
+        line = Line(hear)
+        line.when_closed = lambda: playback.crash("the agent's process ended without an answer")
+        playback.next_turn()
+        try:
+            await asyncio.get_running_loop().create_connection(lambda: line, sock=ours)
+            yield line
+        finally:
+            self._warm.set()
+            line.when_closed = lambda: None
+            self._order(number, None)
+            if hasattr(line, "transport"):
+                line.transport.abort()
+
+    async def close(self) -> None:
+        if self._started:
+            self._started.cancel()
+        self._stop()
+
+    def _order(self, number: int, line: socket.socket | None) -> None:
+        """Has the template fork a process for the line or, without one, kill it."""
+        if self._template is None:
+            return
+        modules, self._to_import = " ".join(self._to_import).encode(), []
+        order = protocol.ORDER.pack(line is not None, number, len(modules))
+        socket.send_fds(self._template[1], [order], [line.fileno()] if line else [])
+        if modules:
+            self._template[1].sendall(modules)
+
+    async def _start(self) -> None:
+        if not (await self._start_template(import_first=True)).forkable:
+            # Importing it left threads or open connections, which a fork would lose or share.
+            self._stop()
+            await self._start_template(import_first=False)
+
+    async def _start_template(self, import_first: bool) -> protocol.Ready:
+        config, agent = self._config, self._candidate.agent or ""
+        setup = protocol.Setup(agent, config.allow_hosts, config.allow_programs, import_first)
+        control, theirs = socket.socketpair()
+        output = sys.__stderr__ if config.show_output else subprocess.DEVNULL
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "replaygate.replay.trajectory.worker", str(theirs.fileno()), dumps(setup)],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=agent_directory(self._candidate),
+                env=agent_environment(),
+                start_new_session=True,
+            )
+        self._template = process, control
+        control.setblocking(False)
+        try:
+            received = await asyncio.wait_for(_readiness(control), config.import_timeout)
+        except TimeoutError:
+            process.kill()
+            received = protocol.Ready(problem=f"it took over {config.import_timeout:g} s ([trajectory] import_timeout)")
+        control.setblocking(True)
+        if received.problem:
+            cause = " ".join(received.problem.split())
+            raise UserError(f"--agent {agent} must be a function that takes the messages, but did not load: {cause}")
+        return received
+
+    def _stop(self) -> None:
+        if self._template:
+            (process, control), self._template = self._template, None
+            control.close()
+            try:
+                process.wait(_GRACE)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+async def _readiness(control: socket.socket) -> protocol.Ready:
+    data, start = b"", protocol.LENGTH.size
+    while len(data) < start or len(data) < start + protocol.LENGTH.unpack_from(data)[0]:
+        if not (piece := await asyncio.get_running_loop().sock_recv(control, 65536)):
+            return protocol.Ready(problem="its process ended; set [trajectory] show_output = true to see why")
+        data += piece
+    ready: protocol.Ready = protocol.decode(data[start:])
+    return ready

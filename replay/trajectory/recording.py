@@ -1,0 +1,107 @@
+"""Finds the recorded answer to a tool call, by what the call means and never by its position."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from replaygate.replay.trajectory.protocol import Call
+from replaygate.schemas.case import Case
+from replaygate.schemas.config import Config
+from replaygate.schemas.jsontext import canonical, parsed
+from replaygate.schemas.run import ToolCall
+from replaygate.scoring.fields import decisive, differences
+
+
+class Matcher:
+    """How the calls of one tool are told apart. An argument that is left out equals its default."""
+
+    def __init__(self, call: Call, config: Config) -> None:
+        configured = config.match_on(call.name)
+        self._match_on = call.match_on if configured is None else configured
+        self._defaults = call.defaults
+
+    def fields(self, arguments: str) -> Any:
+        value = parsed(arguments or "{}")
+        return decisive(self._defaults | value if isinstance(value, dict) else value, self._match_on)
+
+    def fingerprint(self, arguments: str) -> str:
+        return canonical(self.fields(arguments))
+
+
+class Recording:
+    """The calls of one case, for one trial. `show` turns their tokens into what the agent sees."""
+
+    def __init__(self, calls: Iterable[ToolCall], show: Callable[[str], str]) -> None:
+        self._show = show
+        self._unused: dict[str, list[tuple[str, ToolCall]]] = defaultdict(list)
+        for call in calls:
+            self._unused[call.name].append((show(call.arguments), call))
+        self._all = {name: list(own) for name, own in self._unused.items()}
+        self._fingerprints: dict[str, dict[str, str]] = defaultdict(dict)
+        self._last: dict[tuple[str, str], ToolCall] = {}
+
+    def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool]:
+        """The next recorded call that matches; and whether all are used up, so that this is the last one again."""
+        known = self._fingerprints[call.name]
+        for arguments in (call.arguments, *(arguments for arguments, _ in self._unused[call.name])):
+            if arguments not in known:
+                known[arguments] = matcher.fingerprint(arguments)
+        unused, wanted = self._unused[call.name], known[call.arguments]
+        fitting = [at for at, (arguments, _) in enumerate(unused) if known[arguments] == wanted]
+        if not fitting:
+            last = self._last.get((call.name, wanted))
+            return last, last is not None
+        if len(fitting) > 1:  # Calls that differ only in prose: the very same words get their own answer.
+            fitting = [at for at in fitting if parsed(unused[at][0]) == parsed(call.arguments)] or fitting
+        _, recorded = unused.pop(fitting[0])
+        self._last[call.name, wanted] = recorded
+        return recorded, False
+
+    def unused(self) -> list[ToolCall]:
+        return [call for own in self._unused.values() for _, call in own]
+
+    def miss(self, call: Call, matcher: Matcher) -> str:
+        """The nearest recorded call, as a difference."""
+        if call.name not in self._all:
+            return f"{call.name} was never called in the recording, which has {', '.join(self._all) or 'no calls'}"
+        called = matcher.fields(call.arguments)
+        candidates = [matcher.fields(arguments) for arguments, _ in self._all[call.name]]
+        nearest = min(candidates, key=lambda recorded: len(differences(recorded, called)))
+        changes = [
+            f"{path}: recorded {_at(nearest, path)}, called {_at(called, path)}"
+            for path in differences(nearest, called)
+        ]
+        return f"{call.name} differs from the nearest recorded call in {'; '.join(changes)}"
+
+
+def _at(value: Any, path: str) -> str:
+    for key in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(key)
+    return "nothing" if value is None else canonical(value)
+
+
+class Library:
+    """The successful reads of all cases, for tools that may borrow. It is indexed on first use, by tokens."""
+
+    def __init__(self, cases: Sequence[Case], config: Config) -> None:
+        self._cases, self._config = cases, config
+        self._reads: dict[str, dict[str, tuple[ToolCall, Case]]] = {}
+
+    def find(self, name: str, arguments: str, matcher: Matcher) -> tuple[ToolCall, Case] | None:
+        if name not in self._reads:
+            self._reads[name] = self._index(name, matcher)
+        return self._reads[name].get(matcher.fingerprint(arguments))
+
+    def _index(self, name: str, matcher: Matcher) -> dict[str, tuple[ToolCall, Case]]:
+        """A read made before its case changed anything is preferred, as the least particular to that case."""
+        before: dict[str, tuple[ToolCall, Case]] = {}
+        after: dict[str, tuple[ToolCall, Case]] = {}
+        for case in self._cases:
+            reads = before
+            for call in (call for run in case.runs for call in run.tool_calls):
+                if call.name == name and call.result is not None and not (call.is_error or call.refused):
+                    reads.setdefault(matcher.fingerprint(call.arguments), (call, case))
+                elif self._config.changes_state(call.name):
+                    reads = after
+        return after | before

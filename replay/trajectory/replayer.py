@@ -1,0 +1,79 @@
+"""Trajectory mode: runs the user's whole agent, with its tools answered from the recording."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from replaygate.replay.disguise import Disguise
+from replaygate.replay.trajectory.conversation import Conversation, Speaker
+from replaygate.replay.trajectory.exchanges import Overrides
+from replaygate.replay.trajectory.playback import Playback
+from replaygate.replay.trajectory.processes import PythonAgent
+from replaygate.replay.trajectory.recording import Library
+from replaygate.replay.trajectory.toolbox import Ended, Toolbox
+from replaygate.schemas.case import Case
+from replaygate.schemas.config import Config
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.texts import texts_of, with_texts
+from replaygate.schemas.trial import Candidate, Trial
+from replaygate.scoring.models import Models
+
+_LONGEST_DETAIL = 600
+
+
+class Agent(Protocol):
+    def conversation(self, playback: Playback) -> AbstractAsyncContextManager[Speaker]: ...
+
+    async def close(self) -> None: ...
+
+
+class TrajectoryReplayer:
+    def __init__(self, candidate: Candidate, config: Config, models: Models, cases: Sequence[Case]) -> None:
+        if bool(candidate.agent) == bool(candidate.command):
+            raise UserError("--mode trajectory needs either --agent MODULE:FUNCTION or --agent-command COMMAND.")
+        if candidate.tools is not None:
+            raise UserError("In trajectory mode the tools are the agent's own; change them there, and drop --tools.")
+        self._candidate, self._config, self._models = candidate, config, models
+        self._library = Library(cases, config)
+        recorded = (call for case in cases for run in case.runs for call in run.tool_calls)
+        self._known_tools = {call.name for call in recorded if call.result is not None} | config.tools.keys()
+        self._agent: Agent
+        if candidate.agent:
+            self._agent = PythonAgent(candidate, config.trajectory)
+        else:
+            from replaygate.replay.trajectory.command import CommandAgent
+
+            self._agent = CommandAgent(candidate, config, cases)
+
+    async def replay(self, case: Case, repeat: int, disguise: Disguise) -> Trial:
+        trial = Trial(case_id=case.id, repeat=repeat, mode="trajectory", runs=[])
+        toolbox = Toolbox(case, trial, self._config, self._library, disguise)
+        overrides = Overrides(self._candidate)
+        playback = Playback(toolbox, self._config, overrides, self._known_tools)
+        try:
+            async with self._agent.conversation(playback) as agent:
+                await Conversation(case, trial, toolbox, playback, self._config.trajectory, self._models).play(agent)
+        except Ended as ended:
+            trial.end, trial.detail = ended.end, ended.detail
+        trial.notes += overrides.unused()
+        trial.final_state, trial.expected_state = toolbox.states()
+        _hide(trial, toolbox.tokenised, disguise)
+        return trial
+
+    async def close(self) -> None:
+        await self._agent.close()
+
+
+def _hide(trial: Trial, tokenised: dict[str, str], disguise: Disguise) -> None:
+    """Turns every value that the agent was shown, or came up with, into its token."""
+    loose = [text for text in (trial.detail, trial.final_state, trial.expected_state, *trial.notes) if text]
+    texts = dict.fromkeys([*loose, *(text for run in trial.runs for text in texts_of(run))])
+    changes, trial.identifiers = disguise.hide([text for text in texts if text not in tokenised])
+    changes |= {text: tokenised[text] for text in texts if tokenised.get(text, text) != text}
+    if changes:
+        trial.runs = [with_texts(run, changes) for run in trial.runs]
+    # Cut only now: half a value would not have been recognised.
+    trial.detail = " ".join(changes.get(trial.detail, trial.detail).split())[:_LONGEST_DETAIL]
+    trial.notes = [changes.get(note, note) for note in trial.notes]
+    trial.final_state = trial.final_state and changes.get(trial.final_state, trial.final_state)
+    trial.expected_state = trial.expected_state and changes.get(trial.expected_state, trial.expected_state)

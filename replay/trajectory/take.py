@@ -1,0 +1,90 @@
+"""What a candidate did in one user turn, read into the same Run as production traffic."""
+
+import time
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from replaygate.ingest.reading.run import run_of, summarise
+from replaygate.ingest.reading.spans import TraceReader, in_order, records_of
+from replaygate.replay.trajectory.exchanges import Exchange
+from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.run import Run, ToolCall
+from replaygate.schemas.trace import Span
+
+
+class Take:
+    def __init__(self, calls: list[ToolCall]) -> None:
+        """`calls` is the trial's list, which grows."""
+        self._calls, self._first = calls, len(calls)
+        self._start_ns = time.time_ns()
+        self.exchanges: list[Exchange] = []
+        self.telemetry: list[bytes] = []
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return self._calls[self._first :]
+
+    def run(self, trace_id: str, request: str, answer: str | None) -> Run:
+        spans = self._spans(trace_id)
+        run = (run_of(in_order(trace_id, spans)) if spans else None) or Run(trace_id=trace_id)
+        run.tool_calls = _merged(run.tool_calls, [replace(call) for call in self.calls])
+        summarise(run)
+        run.request, run.final_answer, run.initial_state = request, answer, None
+        run.resource = run.attributes = "{}"
+        if answer is not None and run.terminal_state not in ("truncated", "refused"):
+            run.terminal_state = "answered"
+        # Recorded answers come at once, so the time that they took in production is added.
+        waited = sum(call.latency_ms or 0 for call in run.tool_calls)
+        run.start_ns, run.latency_ms = self._start_ns, (time.time_ns() - self._start_ns) / 1e6 + waited
+        return run
+
+    def _spans(self, trace_id: str) -> list[Span]:
+        """The model calls seen on the wire, and of the agent's own spans those that add something."""
+        seen = [exchange.span for exchange in self.exchanges]
+        if not self.telemetry:
+            return seen
+        from replaygate.ingest.otlp import from_protobuf
+
+        reader = TraceReader(trace_id)
+        for otlp in self.telemetry:
+            for record in records_of(from_protobuf("traces", otlp)):
+                reader.add_span(*record)
+        own = [span for span in reader.trace().spans if span.role != "tool"]
+        doubles = set()
+        for span in seen:
+            for outer in (one for one in own if one.role == "model" and one.start_ns <= span.start_ns <= one.end_ns):
+                span.parent_span_id, span.agent = outer.parent_span_id, outer.agent
+                span.prompt_version = outer.prompt_version
+                doubles.add(outer.span_id)
+        return seen + [span for span in own if span.span_id not in doubles]
+
+
+def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
+    """The intercepted calls, with those that the model asked for and that never came, in the model's order."""
+    calls, unpaired = list(asked), list(range(len(asked)))
+    places: dict[int, int] = {}
+    for same_arguments in (True, False):
+        for number, call in enumerate(made):
+            for at in unpaired if number not in places else ():
+                other = asked[at]
+                if other.name == call.name and (
+                    not same_arguments or parsed(other.arguments) == parsed(call.arguments)
+                ):
+                    call.step, call.call_id, call.agent, call.depth = other.step, other.call_id, other.agent, other.depth
+                    calls[at], places[number] = call, at
+                    unpaired.remove(at)
+                    break
+    ranked, place = [(at, 0, call) for at, call in enumerate(calls)], -1
+    for number, call in enumerate(made):
+        if number in places:
+            place = places[number]
+        else:  # The agent's code made it, after the call before it.
+            ranked.append((place, number + 1, call))
+    calls = [call for *_, call in sorted(ranked, key=lambda entry: entry[:2])]
+    for seq, call in enumerate(calls):
+        call.seq = seq
+    for before, call in pairwise(calls):
+        if before.is_error and (before.name, parsed(before.arguments)) == (call.name, parsed(call.arguments)):
+            call.retries = before.retries + 1
+    return calls

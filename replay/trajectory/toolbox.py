@@ -1,0 +1,135 @@
+"""Decides what becomes of each tool call in one trial."""
+
+from collections.abc import Sequence
+
+from replaygate.replay.disguise import Disguise
+from replaygate.replay.trajectory.protocol import Call, Outcome
+from replaygate.replay.trajectory.recording import Library, Matcher, Recording
+from replaygate.replay.trajectory.state import apply_write, stub_result
+from replaygate.schemas.case import Case
+from replaygate.schemas.config import Config
+from replaygate.schemas.config.tools import ToolConfig
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import canonical, parsed
+from replaygate.schemas.run import ToolCall
+from replaygate.schemas.tokens import tokens_in
+from replaygate.schemas.trial import End, Trial
+
+_UNDECLARED = ToolConfig.model_construct()
+
+
+class Ended(Exception):
+    """The trial can go no further."""
+
+    def __init__(self, end: End, detail: str) -> None:
+        self.end, self.detail = end, detail
+
+
+class Toolbox:
+    def __init__(self, case: Case, trial: Trial, config: Config, library: Library, disguise: Disguise) -> None:
+        self._trial, self._config, self._library, self._disguise = trial, config, library, disguise
+        self.calls: list[ToolCall] = []
+        """Every attempt, as the agent saw it."""
+        self.tokenised: dict[str, str] = {}
+        """The recorded texts that were shown, with their tokens: these need no scrubbing."""
+        self._recorded = [call for run in case.runs for call in run.tool_calls]
+        self._recording = Recording(self._recorded, self.show)
+        self._initial = next((run.initial_state for run in case.runs if run.initial_state is not None), None)
+        self.state = None if self._initial is None else parsed(self.show(self._initial))
+
+    def show(self, text: str) -> str:
+        shown = self._disguise.show(text)
+        self.tokenised[shown] = text
+        return shown
+
+    def changes_state(self, name: str) -> bool:
+        return self._config.changes_state(name) or name in self._trial.declared_writes
+
+    def writes_left(self) -> bool:
+        return any(self.changes_state(call.name) and not call.is_error for call in self._recording.unused())
+
+    def answer(self, call: Call) -> Outcome:
+        """Raises `Ended` at a side effect that is not simulated, and where there is no answer."""
+        tool = self._config.tools.get(call.name, _UNDECLARED)
+        if call.side_effect and (tool.live or tool.borrow):
+            raise UserError(
+                f"The agent declares {call.name} a side effect, which can be neither `live` nor borrowed; "
+                f"remove that from [tools.{call.name}]."
+            )
+        made = ToolCall(seq=len(self.calls), name=call.name, arguments=call.arguments)
+        self.calls.append(made)
+        if tool.live:
+            self._trial.notes.append(f"{call.name} ran live")
+            return Outcome(made.seq, live=True)
+        declared = call.side_effect if tool.side_effect is None else tool.side_effect
+        if declared and call.name not in self._trial.declared_writes:
+            self._trial.declared_writes.append(call.name)
+        is_write = self._config.changes_state(call.name) if declared is None else declared
+        (self._write if is_write else self._read)(call, made, tool)
+        return Outcome(made.seq, made.result or "", made.is_error or made.refused, made.error_type)
+
+    def report(self, outcome: Outcome) -> None:
+        """Takes the result of a live tool."""
+        if outcome.number >= 0:
+            made = self.calls[outcome.number]
+            made.result, made.is_error = outcome.text, outcome.is_error
+
+    def states(self) -> Sequence[str | None]:
+        """The state after the candidate's side effects, and after the recorded ones."""
+        if self._initial is None or self._config.replay.side_effects != "simulate":
+            return None, None
+        expected = parsed(self.show(self._initial))
+        for call in self._recorded:
+            if self.changes_state(call.name) and not (call.is_error or call.refused):
+                tool = self._config.tools.get(call.name, _UNDECLARED)
+                apply_write(expected, tool, self.show(call.arguments), self.show(call.result or ""))
+        return canonical(self.state), canonical(expected)
+
+    def _write(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
+        self._trial.refused_side_effects += 1
+        if self._config.replay.side_effects == "stop":
+            made.refused = True
+            raise Ended("blocked", f"{call.name} is a side effect, and was not executed")
+        recorded = self._take(call, Matcher(call, self._config))
+        if recorded and (recorded.result is not None or recorded.refused or recorded.is_error):
+            self._copy(recorded, made)
+        if not (made.is_error or made.refused):
+            apply_write(self.state, tool, call.arguments, made.result)
+        if made.result is None:
+            made.result = stub_result(tool, call.arguments)
+            self._trial.notes.append(f"{call.name} had no recorded result, and got a stub")
+
+    def _read(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
+        matcher = Matcher(call, self._config)
+        recorded = self._take(call, matcher)
+        if recorded and (recorded.result is not None or recorded.refused or recorded.is_error):
+            self._copy(recorded, made)
+        elif tool.borrow and (borrowed := self._borrow(call, matcher)):
+            self._copy(borrowed, made)
+        elif recorded:
+            raise Ended("stopped", f"{call.name} was recorded without its result")
+        else:
+            raise Ended("stopped", self._recording.miss(call, matcher))
+
+    def _take(self, call: Call, matcher: Matcher) -> ToolCall | None:
+        recorded, used_up = self._recording.take(call, matcher)
+        if used_up:
+            self._trial.notes.append(f"{call.name} was called more often than recorded, and got its last answer again")
+        return recorded
+
+    def _borrow(self, call: Call, matcher: Matcher) -> ToolCall | None:
+        changes, _ = self._disguise.hide([call.arguments])
+        if not (found := self._library.find(call.name, changes.get(call.arguments, call.arguments), matcher)):
+            return None
+        borrowed, lender = found
+        tokens = tokens_in(borrowed.result or "")
+        self._disguise.adopt([identifier for identifier in lender.identifiers if identifier.token in tokens])
+        self._trial.notes.append(f"{call.name} borrowed an answer from another recording")
+        return borrowed
+
+    def _copy(self, recorded: ToolCall, made: ToolCall) -> None:
+        self._trial.simulated_answers += 1
+        unsaid = "the call was refused" if recorded.refused else "the call failed"
+        made.result = unsaid if recorded.result is None else self.show(recorded.result)
+        made.is_error, made.error_type, made.refused = recorded.is_error, recorded.error_type, recorded.refused
+        made.policy_decision, made.latency_ms = recorded.policy_decision, recorded.latency_ms
