@@ -40,5 +40,5 @@ def is_reachable(host: str, port: int | None, allowed: Iterable[str]) -> bool:
     return any(fnmatchcase(spelling, pattern.lower()) for pattern in reachable(allowed) for spelling in spellings)
 
 
-def refusal(address: str) -> str:
-    return f"a connection to {address}; wrap the tool that opens it in @tool, or list it in [trajectory] allow_hosts"
+def refusal(address: str, remedy: str = "wrap the tool that opens it in @tool") -> str:
+    return f"a connection to {address}; {remedy}, or list it in [trajectory] allow_hosts"

@@ -1,9 +1,9 @@
 """The gate's side of one trial: answers what the agent asks, and ends the trial when it must end."""
 
 import asyncio
-import time
 from collections.abc import Container
 
+from replaygate.ingest.reading.history import History
 from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.exchanges import Exchange, Overrides
 from replaygate.replay.trajectory.take import Take
@@ -14,17 +14,18 @@ from replaygate.schemas.jsontext import dumps
 
 class Playback:
     def __init__(self, toolbox: Toolbox, config: Config, overrides: Overrides, known_tools: Container[str]) -> None:
-        self._toolbox, self._config, self._overrides, self._known_tools = toolbox, config, overrides, known_tools
+        self.toolbox, self._config, self._overrides, self._known_tools = toolbox, config, overrides, known_tools
         self._loop = asyncio.get_running_loop()
         self._answer: asyncio.Future[protocol.Answer] = self._loop.create_future()
         self._failure: Exception | None = None
+        self._history = History()
         self._in_flight: dict[int, Exchange] = {}
-        self._deadline = self._loop.time() + config.trajectory.import_timeout
+        self._deadline = self._loop.time() + config.trajectory.import_timeout  # Until the agent is `Ready`.
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
 
     def next_turn(self) -> None:
-        self.take = Take(self._toolbox.calls)
+        self.take = Take(self.toolbox.calls)
 
     def hear(self, event: protocol.Event) -> protocol.Event | None:
         """The reply, if one is due. Once the trial has ended there is none, so the agent waits until it is killed."""
@@ -86,15 +87,15 @@ class Playback:
         match event:
             case protocol.Call():
                 self._within_limit(len(self.take.calls), "tool")
-                return self._toolbox.answer(event)
+                return self.toolbox.answer(event)
             case protocol.Answer():
                 self._answer.set_result(event)
             case protocol.Outcome():
-                self._toolbox.report(event)
+                self.toolbox.report(event)
             case protocol.ModelRequest():
                 self._within_limit(len(self.take.exchanges) + len(self._in_flight), "model")
                 body = self._overrides.applied(event.path, event.body)
-                exchange = Exchange(event.path, body or event.body, time.time_ns())
+                exchange = Exchange(event.path, body or event.body, self._history)
                 self._in_flight[number := id(exchange)] = exchange
                 return protocol.Send(number, body)
             case protocol.ModelResponse():
@@ -104,7 +105,7 @@ class Playback:
                 self._check_wrapped(exchange, event.wrapped)
                 return protocol.Proceed()
             case protocol.StateWanted():
-                return protocol.State(None if self._toolbox.state is None else dumps(self._toolbox.state))
+                return protocol.State(None if self.toolbox.state is None else dumps(self.toolbox.state))
             case protocol.Telemetry():
                 self.take.telemetry.append(event.otlp)
             case protocol.Refused():

@@ -71,7 +71,12 @@ def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
                 if other.name == call.name and (
                     not same_arguments or parsed(other.arguments) == parsed(call.arguments)
                 ):
-                    call.step, call.call_id, call.agent, call.depth = other.step, other.call_id, other.agent, other.depth
+                    call.step, call.call_id, call.agent, call.depth = (
+                        other.step,
+                        other.call_id,
+                        other.agent,
+                        other.depth,
+                    )
                     calls[at], places[number] = call, at
                     unpaired.remove(at)
                     break

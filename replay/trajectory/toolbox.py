@@ -1,6 +1,7 @@
 """Decides what becomes of each tool call in one trial."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.protocol import Call, Outcome
@@ -27,6 +28,7 @@ class Ended(Exception):
 
 class Toolbox:
     def __init__(self, case: Case, trial: Trial, config: Config, library: Library, disguise: Disguise) -> None:
+        self._case = case
         self._trial, self._config, self._library, self._disguise = trial, config, library, disguise
         self.calls: list[ToolCall] = []
         """Every attempt, as the agent saw it."""
@@ -41,6 +43,11 @@ class Toolbox:
         shown = self._disguise.show(text)
         self.tokenised[shown] = text
         return shown
+
+    def definitions(self) -> dict[str, Any]:
+        """The `description` and `parameters` of each tool that the recorded agent had."""
+        lists = dict.fromkeys(step.tools for run in self._case.runs for step in run.steps if step.tools)
+        return {part.name or "": parsed(self.show(part.content)) for tools in lists for part in tools.parts}
 
     def changes_state(self, name: str) -> bool:
         return self._config.changes_state(name) or name in self._trial.declared_writes

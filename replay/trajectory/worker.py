@@ -134,6 +134,7 @@ def _play(descriptor: int, load: Callable[[], Agent]) -> NoReturn:
         os.set_inheritable(descriptor, False)
         agent, loop = load(), _Loop()
         link.current = gate
+        gate.tell(Ready())
         heard = gate.hear()
         while isinstance(heard, Speak):
             answer = agent(heard.messages)
