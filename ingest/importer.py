@@ -1,19 +1,37 @@
-"""Runs files through the same pipeline as the receiver."""
+"""Runs files through the same pipeline as the receiver, on every core if they are large."""
 
+import multiprocessing
+import os
 from collections.abc import Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from replaygate.ingest.assembler import Assembler
-from replaygate.ingest.compaction import purge
+from replaygate.ingest.assembler import BATCH_BYTES, NO_IDS, Assembler, Pending, write_batch
+from replaygate.ingest.compaction import delete, merge, purge
 from replaygate.ingest.files import files_in, requests_in
-from replaygate.ingest.otlp import has_ids, spans_of
+from replaygate.ingest.tasks import StoreAddress, run_tasks
+from replaygate.ingest.tuning import tune_process
+from replaygate.ingest.upkeep import crowded
 from replaygate.ingest.writer import Writer
 from replaygate.schemas.config import Config
+from replaygate.schemas.store.manifest import latest
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import publish_views
 
-_SPANS_PER_WRITE = 20_000
+SHARE_BYTES = 96 * 2**20
+"""Less input than this does not repay starting a process."""
+_CLUSTER_SHARE_BYTES = 4 * SHARE_BYTES
+_INFLATION = {".gz": 8, ".zst": 8, ".zstd": 8}
+
+
+class Piece(NamedTuple):
+    """The records of a file that begin within a range of its bytes, counted after decompression."""
+
+    path: Path
+    start: int = 0
+    stop: int | None = None
 
 
 @dataclass
@@ -23,21 +41,72 @@ class Imported:
     skipped: list[str] = field(default_factory=list)
 
 
-def import_files(paths: Sequence[Path], store: Store, config: Config) -> Imported:
-    writer, assembler, imported = Writer(store, config), Assembler(), Imported()
+def import_files(paths: Sequence[Path], store: Store, config: Config, executor: Executor | None = None) -> Imported:
+    """An executor's workers must see the files, the store and the key file at the same paths."""
+    _ = store.keys  # A wrong key stops the import here, not in each worker.
+    sizes = {path: path.stat().st_size * _INFLATION.get(path.suffix, 1) for path in files_in(paths)}
+    total, address = sum(sizes.values()), StoreAddress.of(store)
     publish_views(store, config.task)
-    written = 0
-    for path in files_in(paths):
-        for request in requests_in(path):
+    if executor:
+        shares = shares_of({path.resolve(): size for path, size in sizes.items()}, total // _CLUSTER_SHARE_BYTES + 1)
+        results = run_tasks(_import_task, [(address, config, share) for share in shares], executor)
+    elif (workers := min(_cores(), total // SHARE_BYTES)) > 1:
+        own, *others = shares_of(sizes, workers)
+        with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn"), tune_process) as pool:
+            futures = [pool.submit(_import_task, address, config, share) for share in others]
+            results = [_import(store, config, own), *(future.result() for future in futures)]
+    else:
+        results = [_import(store, config, list(map(Piece, sizes)))]
+    purge(store)
+    return Imported(sum(r.records for r in results), list(dict.fromkeys(s for r in results for s in r.skipped)))
+
+
+def shares_of(sizes: dict[Path, int], count: int) -> list[list[Piece]]:
+    """Equal, unbroken stretches of the input, so that few traces lie in two of them."""
+    each = sum(sizes.values()) // count + 1
+    shares: list[list[Piece]] = [[] for _ in range(count)]
+    before = 0
+    for path, size in sizes.items():
+        first, last = before // each, (before + max(size - 1, 0)) // each
+        for share in range(first, last + 1):
+            stop = None if share == last else (share + 1) * each - before
+            shares[share].append(Piece(path, max(share * each - before, 0), stop))
+        before += size
+    return shares
+
+
+def _import_task(address: StoreAddress, config: Config, pieces: Sequence[Piece]) -> Imported:
+    return _import(address.open(with_key=True), config, pieces)
+
+
+def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
+    writer, assembler, imported = Writer(store, config), Assembler(), Imported()
+
+    def write(batch: dict[bytes, Pending]) -> None:
+        assembler.note(written := write_batch(writer, batch))
+        for trace_id, error in written.failed.items():
+            imported.skipped.append(f"trace {trace_id}: replaygate failed on it ({type(error).__name__}).")
+        for group in crowded(latest(store.files).segments):
+            if merge(store, group):
+                delete(store.files, group)
+
+    clock = 0
+    for piece in pieces:
+        for request in requests_in(*piece):
             if isinstance(request, str):
                 imported.skipped.append(request)
                 continue
-            imported.records += assembler.add(request)
-            if rejected := sum(not has_ids(span) for span in spans_of(request)):
-                imported.skipped.append(f"{path}: {rejected} spans lack a valid trace id or span id.")
-            if imported.records - written >= _SPANS_PER_WRITE:
-                assembler.flush(writer.write, lambda pending: pending.reader.has_root)
-                written = imported.records
-    assembler.flush(writer.write, lambda pending: True)
-    purge(store)
+            taken = assembler.add(request, request.ByteSize(), clock := clock + 1)
+            imported.records += taken.accepted
+            # A log record outside any trace is no fault of the file.
+            if taken.rejected and (hasattr(request, "resource_spans") or taken.reasons != {NO_IDS}):
+                imported.skipped.append(f"{piece.path}: {taken.rejected} records; {'; '.join(sorted(taken.reasons))}.")
+            if assembler.fresh >= BATCH_BYTES:
+                write(assembler.take(lambda trace_id, pending: pending.ends_with_root))
+    while assembler.pending:
+        write(assembler.take(lambda trace_id, pending: True))
     return imported
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,113 +1,146 @@
-"""Writes traces to the store: merges them with what it holds, scrubs each conversation, and commits."""
+"""Writes traces to the store: scrubs them, builds their runs, and commits."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
 
+import pyarrow as pa
 from msgspec.structs import replace
 
+from replaygate.ingest.amending import Amender, Plan, revisions_in
+from replaygate.ingest.compaction import delete
 from replaygate.ingest.index import Index
 from replaygate.ingest.reading.run import run_of
-from replaygate.ingest.reading.spans import in_order
 from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.ingest.tombstones import Tombstones
 from replaygate.schemas.config import Config
-from replaygate.schemas.store.loading import Places, identifiers_at, traces_at
-from replaygate.schemas.store.manifest import Manifest, Revision, Segment, commit
-from replaygate.schemas.store.segments import delete_segment, write_segment
+from replaygate.schemas.store.manifest import Manifest, Segment, commit, latest
+from replaygate.schemas.store.segments import write_segment
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import Snapshot, to_tables
-from replaygate.schemas.texts import rewritten
-from replaygate.schemas.tokens import Identifier, restore, values_by_token
 from replaygate.schemas.trace import Trace
+
+_AMENDED_PER_COMMIT = 500
+"""Amending loads what is stored, which the size of the new spans says nothing about."""
+_DAY_NS = 86_400 * 10**9
+
+
+@dataclass
+class Written:
+    readiness: list[str] = field(default_factory=list)
+    """Of each run that was new or had changed."""
+    spans: dict[str, int] = field(default_factory=dict)
+    """How many the store now holds, for each trace that was new or had changed."""
+    failed: dict[str, Exception] = field(default_factory=dict)
+    """The traces that our own code raised on. Trying again would not help, and the others are written."""
 
 
 class Writer:
-    """Writing a span again changes nothing, so any write may be repeated after a failure."""
+    """Writing a span again changes nothing, so any write may be repeated after a failure. Not thread-safe."""
 
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
-        self._scrubber = Scrubber(store.keys.token, config.scrub)
         self._index = Index(store.files)
+        self._amender = Amender(store, self._index, Scrubber(store.keys.token, config.scrub))
+        self._tombstones = Tombstones(store.files)
 
-    def write(self, traces: Sequence[Trace]) -> list[Snapshot]:
-        """Returns what was new or had changed."""
-        while True:
-            keys, held, snapshots = self._store.consistently(lambda manifest: self._prepare(manifest, traces))
-            if not snapshots or self._commit(snapshots, keys, held):
-                return snapshots
+    def holds(self, keys: Collection[str]) -> set[str]:
+        """Which of these trace ids and conversation tokens the store has."""
+        held = self._store.consistently(lambda manifest: self._index.holds(manifest, keys)) if keys else ()
+        return {key for key, is_held in zip(keys, held, strict=True) if is_held}
 
-    def _prepare(self, manifest: Manifest, traces: Sequence[Trace]) -> tuple[set[str], set[Revision], list[Snapshot]]:
-        """The keys that were looked up, the runs held under them, and what must be written."""
-        keys = {trace.trace_id for trace in traces} | self._conversations(traces)
-        places = self._index.find(manifest, keys)
-        stored = {trace.trace_id: trace for trace in traces_at(self._store, places)}
-        if more := {trace.conversation_id for trace in stored.values() if trace.conversation_id} - keys:
-            keys |= more
-            places = self._index.find(manifest, keys)
-            stored = {trace.trace_id: trace for trace in traces_at(self._store, places)}
-        identifiers = identifiers_at(self._store, places)
+    def write(self, traces: Sequence[Trace]) -> Written:
+        written = Written()
+        for batch in self._batches(traces):
+            while not self._attempt(batch, written):
+                continue
+        return written
 
-        raw = {trace_id: _restored(trace, identifiers[trace_id]) for trace_id, trace in stored.items()}
+    def _batches(self, traces: Sequence[Trace]) -> list[Sequence[Trace]]:
+        if len(traces) <= _AMENDED_PER_COMMIT:
+            return [traces] if traces else []
+        groups = defaultdict(list)
         for trace in traces:
-            earlier = raw[trace.trace_id].spans if trace.trace_id in raw else []
-            raw[trace.trace_id] = in_order(trace.trace_id, {s.span_id: s for s in trace.spans + earlier}.values())
-        conversations = defaultdict(list)
-        for trace in raw.values():
-            conversations[trace.conversation_id or trace.trace_id].append(trace)
+            groups[self._amender.conversation_of(trace) or trace.trace_id].append(trace)
+        held = self.holds({*groups, *(trace.trace_id for trace in traces)})
+        batches: list[list[Trace]] = [[]]
+        amended = 0
+        for key, members in groups.items():
+            if amended >= _AMENDED_PER_COMMIT:
+                batches.append([])
+                amended = 0
+            batches[-1] += members
+            amended += max(key in held, sum(trace.trace_id in held for trace in members))
+        return list(batches)
 
-        snapshots = []
-        for members in conversations.values():
-            known = [identifier for trace in members for identifier in identifiers.get(trace.trace_id, ())]
-            for trace, found in self._scrubber.scrub(members, known):
-                if trace != stored.get(trace.trace_id):
-                    snapshots.append(Snapshot(trace, run_of(trace), found))
-        return keys, _revisions(places), snapshots
-
-    def _conversations(self, traces: Iterable[Trace]) -> set[str]:
-        ids = (trace.conversation_id for trace in traces)
-        return {self._scrubber.identify(conversation, "id").token for conversation in ids if conversation}
-
-    def _commit(self, snapshots: Sequence[Snapshot], keys: set[str], held: set[Revision]) -> bool:
+    def _attempt(self, traces: Sequence[Trace], written: Written) -> bool:
         """False if another writer has touched one of these traces or conversations meanwhile."""
-        files, rewritten_ids = self._store.files, {snapshot.trace.trace_id for snapshot in snapshots}
-        added = [
-            write_segment(files, day, to_tables(own, time.time_ns(), self._store.keys.vault))
-            for day, own in _by_day(snapshots).items()
-        ]
+        self._tombstones.refresh()
+        plan = self._store.consistently(lambda manifest: self._amender.plan(manifest, traces))
+        days = self._snapshots(plan)
+        tables = {day: self._tables(snapshots, plan.failed) for day, snapshots in days.items()}
+        snapshots = [snapshot for own in days.values() for snapshot in own]
+        sizes = {snapshot.trace.trace_id: len(snapshot.trace.spans) for snapshot in snapshots}
+        if snapshots and not self._commit({day: own for day, own in tables.items() if days[day]}, sizes, plan):
+            return False
+        written.readiness += [snapshot.run.readiness for snapshot in snapshots if snapshot.run]
+        written.spans |= sizes
+        written.failed |= plan.failed
+        return True
+
+    def _snapshots(self, plan: Plan) -> dict[str, list[Snapshot]]:
+        days = defaultdict(list)
+        for trace, found in plan.scrubbed:
+            try:
+                start = next((span.start_ns for span in trace.spans if span.start_ns), 0)
+                snapshot = Snapshot(trace, run_of(trace), self._tombstones.applied(trace, found))
+                days[start // _DAY_NS].append(snapshot)
+            except Exception as error:
+                plan.failed[trace.trace_id] = error
+        return {(date(1970, 1, 1) + timedelta(day)).isoformat(): own for day, own in days.items()}
+
+    def _tables(self, snapshots: list[Snapshot], failed: dict[str, Exception]) -> dict[str, pa.Table]:
+        """Snapshots that no table can hold move from the list to `failed`."""
+        vault = self._store.keys.vault
+        try:
+            return to_tables(snapshots, time.time_ns(), vault)
+        except Exception:
+            for snapshot in snapshots:
+                try:
+                    to_tables([snapshot], 0, vault)
+                except Exception as error:
+                    failed[snapshot.trace.trace_id] = error
+        snapshots[:] = [snapshot for snapshot in snapshots if snapshot.trace.trace_id not in failed]
+        return to_tables(snapshots, time.time_ns(), vault)
+
+    def _commit(self, days: dict[str, dict[str, pa.Table]], trace_ids: Collection[str], plan: Plan) -> bool:
+        files, added = self._store.files, []
+        basis = latest(files)
+        try:
+            for day, tables in days.items():
+                added.append(write_segment(files, day, tables))
+        except FileNotFoundError:
+            if latest(files).sweeps == basis.sweeps:
+                raise
+            return False
+        for segment, tables in zip(added, days.values(), strict=True):
+            self._index.learn(segment, tables["vault"])
 
         def change(manifest: Manifest) -> list[Segment] | None:
             try:
-                places = self._index.find(manifest, keys)
+                places = plan.search.places(manifest)
             except FileNotFoundError:
                 return None
-            if _revisions(places) != held:
+            if revisions_in(places) != plan.held or self._tombstones.refresh():
                 return None
             kept = []
             for segment in manifest.segments:
-                old = tuple(revision for revision in places.get(segment, ()) if revision[0] in rewritten_ids)
-                kept.append(replace(segment, superseded=segment.superseded + old))
+                old = tuple(revision for revision in places.get(segment, ()) if revision[0] in trace_ids)
+                kept.append(replace(segment, superseded=segment.superseded + old) if old else segment)
             return kept + added
 
-        if commit(files, change):
-            return True
-        for segment in added:
-            delete_segment(files, segment)
-        return False
-
-
-def _restored(trace: Trace, identifiers: Iterable[Identifier]) -> Trace:
-    values = values_by_token(identifiers)
-    return rewritten(trace, lambda text: restore(text, values))
-
-
-def _revisions(places: Places) -> set[Revision]:
-    return {revision for revisions in places.values() for revision in revisions}
-
-
-def _by_day(snapshots: Iterable[Snapshot]) -> Mapping[str, list[Snapshot]]:
-    days = defaultdict(list)
-    for snapshot in snapshots:
-        start = datetime.fromtimestamp(snapshot.trace.spans[0].start_ns // 10**9, UTC)
-        days[start.date().isoformat()].append(snapshot)
-    return days
+        if not (committed := commit(files, change, basis)):
+            delete(files, added)
+        return committed

@@ -1,52 +1,160 @@
-"""OTLP over HTTP, and the health check."""
+"""OTLP over HTTP, with the health checks and the metrics."""
 
 import asyncio
+import gzip
+import io
+import logging
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import zstandard
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from google.rpc.status_pb2 import Status
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from replaygate.ingest.otlp import REQUESTS, Signal, Undecodable, from_json, from_protobuf
-from replaygate.ingest.receiver.intake import MAX_REQUEST_BYTES, Intake
-from replaygate.ingest.receiver.responses import export_response
-from replaygate.schemas.errors import UserError
+from replaygate.ingest.limits import MAX_REQUEST_BYTES
+from replaygate.ingest.otlp import Signal
+from replaygate.ingest.receiver.access import Access, Address
+from replaygate.ingest.receiver.intake import Intake
+from replaygate.ingest.receiver.refusals import RETRY_SECONDS, Reason, Refusal
+
+_PATHS: dict[str, Signal] = {
+    "/v1/traces": "traces",
+    "/v1/logs": "logs",
+    "/api/public/otel/v1/traces": "traces",  # Where Langfuse's SDK posts.
+}
+_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_WORKERS = 8
+_BUFFERED_BYTES = 2 * MAX_REQUEST_BYTES
+_BODY_SECONDS = 60
+_DRAIN_SECONDS = 5
+_HEADERS = {
+    Reason.UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
+    Reason.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
+    Reason.WRONG_METHOD: {"Allow": "POST"},
+}
 
 
-async def start_http(intake: Intake, address: str) -> tuple[web.AppRunner, int]:
-    def accept(signal: Signal, body: bytes, is_json: bool) -> int:
-        request = from_json(body, signal) if is_json else from_protobuf(signal, body)
-        return intake.accept(signal, request, request.SerializeToString() if is_json else body)
+def _deflated(body: bytes, limit: int) -> bytes:
+    inflater = zlib.decompressobj()
+    plain = inflater.decompress(body, limit)
+    if len(plain) < limit and not inflater.eof:
+        raise EOFError
+    return plain
 
-    async def export(signal: Signal, request: web.Request) -> web.Response:
-        is_json = request.content_type == "application/json"
+
+_INFLATERS: dict[str, Callable[[bytes, int], bytes]] = {
+    "identity": lambda body, limit: body,
+    "gzip": lambda body, limit: gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit),
+    "deflate": _deflated,
+    "zstd": lambda body, limit: zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(limit),
+}
+
+
+class HttpTransport:
+    def __init__(self, intake: Intake, access: Access) -> None:
+        self._intake, self._access = intake, access
+        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._buffered = 0
+        app = web.Application()
+        app.add_routes([web.get("/healthz", self._health), web.get("/livez", self._alive)])
+        app.add_routes([web.get("/metrics", self._metrics), web.route("*", "/{path:.*}", self._export)])
+        # aiohttp's log of a malformed request quotes it.
+        silent = logging.Logger("aiohttp", logging.CRITICAL)
+        self._runner = web.AppRunner(
+            app, access_log=None, logger=silent, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
+        )
+
+    async def start(self, address: Address) -> int:
+        await self._runner.setup()
+        context = self._access.tls.context() if self._access.tls else None
         try:
-            rejected = await asyncio.to_thread(accept, signal, await request.read(), is_json)
-        except Undecodable as error:
-            return _reply(400, Status(message=str(error)), is_json)
+            await web.TCPSite(self._runner, address.host, address.port, ssl_context=context).start()
         except OSError:
-            return _reply(503, Status(message="the journal cannot be written"), is_json)
-        return _reply(200, export_response(rejected), is_json)
+            raise address.unusable() from None
+        return int(self._runner.addresses[0][1])
 
-    async def health(request: web.Request) -> web.Response:
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+        self._workers.shutdown()
+
+    async def _export(self, request: web.Request) -> web.Response:
+        is_json = request.content_type == _JSON
+        chunks: list[bytes] = []
+        try:
+            signal, encoding = self._admit(request)
+            await self._read(request, chunks)
+            work = partial(self._accept, signal, chunks, encoding, is_json)
+            return _reply(200, await asyncio.get_running_loop().run_in_executor(self._workers, work), is_json)
+        except Refusal as refusal:
+            self._intake.count(refusal)
+            reply = _reply(refusal.http_status, refusal.status(), is_json)
+            reply.headers.update(_HEADERS.get(refusal.reason, {}))
+            return reply
+        finally:
+            self._buffered -= sum(map(len, chunks))
+
+    def _admit(self, request: web.Request) -> tuple[Signal, str]:
+        """All that can be checked without the body."""
+        self._access.authenticate(request.headers.get("Authorization", ""))
+        if (signal := _PATHS.get(request.path.rstrip("/"))) is None:
+            raise Refusal(Reason.UNKNOWN_PATH, "post traces to /v1/traces and logs to /v1/logs")
+        if request.method != "POST":
+            raise Refusal(Reason.WRONG_METHOD, "use POST")
+        if request.content_type not in (_JSON, _PROTOBUF, "application/protobuf"):
+            raise Refusal(Reason.UNSUPPORTED, f"set Content-Type to {_PROTOBUF} or {_JSON}")
+        if (encoding := request.headers.get("Content-Encoding", "").strip().lower() or "identity") not in _INFLATERS:
+            raise Refusal(Reason.UNSUPPORTED, f"set Content-Encoding to one of {', '.join(_INFLATERS)}")
+        _check_size(request.content_length or 0)
+        return signal, encoding
+
+    async def _read(self, request: web.Request, chunks: list[bytes]) -> None:
+        size = 0
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.content.iter_any():
+                    chunks.append(chunk)
+                    self._buffered += len(chunk)
+                    _check_size(size := size + len(chunk))
+                    if self._buffered > _BUFFERED_BYTES:
+                        raise Refusal(Reason.UNAVAILABLE, "too many large requests at once")
+        except (TimeoutError, ConnectionError):
+            raise Refusal(Reason.UNAVAILABLE, "the body did not arrive whole") from None
+        except (HttpProcessingError, web.RequestPayloadError):
+            raise Refusal(Reason.MALFORMED, "the body is not valid HTTP") from None
+
+    def _accept(self, signal: Signal, chunks: list[bytes], encoding: str, is_json: bool) -> Message:
+        self._intake.wait_for_room()
+        try:
+            body = _INFLATERS[encoding](b"".join(chunks), MAX_REQUEST_BYTES + 1)
+        except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+            raise Refusal(Reason.MALFORMED, f"the body is not whole {encoding}") from None
+        _check_size(len(body))
+        return self._intake.accept(signal, body, is_json)
+
+    async def _health(self, request: web.Request) -> web.Response:
+        trouble = self._intake.trouble()
+        return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
+
+    async def _alive(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    app.add_routes([web.post(f"/v1/{signal}", partial(export, signal)) for signal in REQUESTS])
-    app.add_routes([web.get("/healthz", health)])
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    host, _, port = address.rpartition(":")
-    try:
-        await web.TCPSite(runner, host.strip("[]"), int(port)).start()
-    except (OSError, ValueError):
-        await runner.cleanup()
-        raise UserError(f"Cannot listen on {address}; free the port or choose another with --http.") from None
-    return runner, runner.addresses[0][1]
+    async def _metrics(self, request: web.Request) -> web.Response:
+        body = generate_latest(self._intake.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        limit = MAX_REQUEST_BYTES // 2**20
+        raise Refusal(Reason.TOO_LARGE, f"a request may have {limit} MiB, also once inflated; send smaller batches")
 
 
 def _reply(status: int, message: Message, is_json: bool) -> web.Response:
     if is_json:
         return web.json_response(json_format.MessageToDict(message), status=status)
-    return web.Response(body=message.SerializeToString(), status=status, content_type="application/x-protobuf")
+    return web.Response(body=message.SerializeToString(), status=status, content_type=_PROTOBUF)

@@ -1,65 +1,166 @@
-"""What both transports hand requests to: it journals them, and writes their runs in the background."""
+"""What both transports hand requests to. It acknowledges or refuses them, and keeps the store written."""
 
 import logging
 import threading
 import time
-from pathlib import Path
+from collections.abc import Callable
 
-from replaygate.ingest.assembler import Assembler, Pending
-from replaygate.ingest.compaction import purge
-from replaygate.ingest.otlp import Request, Signal, from_protobuf, has_ids, spans_of
-from replaygate.ingest.receiver.journal import Journal
-from replaygate.ingest.writer import Writer
-from replaygate.schemas.config import Config
-from replaygate.schemas.store.store import Store
+import numpy as np
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-MAX_REQUEST_BYTES = 64 * 2**20
+from replaygate.ingest.assembler import Taken, count_records
+from replaygate.ingest.limits import MAX_FIELDS_PER_REQUEST, MAX_RECORDS_PER_REQUEST
+from replaygate.ingest.otlp import Request, Signal, Undecodable, from_json, from_protobuf
+from replaygate.ingest.receiver.backlog import Backlog
+from replaygate.ingest.receiver.refusals import Reason, Refusal
+from replaygate.ingest.upkeep import Upkeep
+from replaygate.schemas.errors import UserError
+
 _FLUSH_SECONDS = 2.0
-_ROOTLESS_SECONDS = 30.0
+_PATIENCE_SECONDS = 3.0
+"""How long senders are kept waiting for room before they are refused; well within an exporter's time-out."""
 
 log = logging.getLogger("replaygate")
 
 
 class Intake:
-    def __init__(self, store: Store, config: Config, journal: Path) -> None:
-        self._store, self._writer, self._assembler = store, Writer(store, config), Assembler()
-        self._journal = Journal(journal, store.keys.journal)
-        self._lock, self._closing = threading.Lock(), threading.Event()
-        for position, signal, body in self._journal.replay():
-            self._assembler.add(from_protobuf(signal, body), position)
-        self._flush(everything=True)
-        self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
-        self._thread.start()
+    def __init__(self, backlog: Backlog, upkeep: Upkeep) -> None:
+        self._backlog, self._upkeep, self.metrics = backlog, upkeep, backlog.metrics
+        self._wake, self._closing, self._room = threading.Event(), threading.Event(), threading.Condition()
+        self._threads: list[threading.Thread] = []
+        self._full_since: float | None = None
+        self._journal_failure: str | None = None
+        self.metrics.ready.set_function(lambda: self.trouble() is None)
 
-    def accept(self, signal: Signal, request: Request, body: bytes) -> int:
-        """Returns, once the request is durable, how many of its spans were rejected. OSError means try again."""
-        with self._lock:
-            self._journal.append(signal, body)
-            self._assembler.add(request, self._journal.position)
-        return sum(not has_ids(span) for span in spans_of(request))
+    def start(self) -> None:
+        if records := self._backlog.recover():
+            log.info("Recovered %d spans and log records from the journal.", records)
+        self._threads = [
+            threading.Thread(target=self._repeat, args=(self._flush, self._wake, "write to"), daemon=True),
+            threading.Thread(target=self._repeat, args=(self._tidy, self._closing, "compact"), daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def close(self) -> None:
+        """Write everything out. The transports have stopped."""
         self._closing.set()
-        self._thread.join()
-        self._flush(everything=True)
-        self._journal.close()
+        self._wake.set()
+        try:
+            for thread in self._threads:
+                thread.join()
+            if self._threads:
+                self._backlog.flush_all()
+                self._upkeep.finish()
+        except OSError as error:
+            raise UserError(
+                f"Could not write to the store ({_cause(error)}); mend that and run `replaygate serve` again, "
+                f"which recovers every span from {self._backlog.journal.folder}."
+            ) from None
+        finally:
+            self._backlog.journal.close()
 
-    def _keep_flushing(self) -> None:
-        while not self._closing.wait(_FLUSH_SECONDS):
+    def trouble(self) -> str | None:
+        """Why a request would be refused now."""
+        if not self._threads or self._closing.is_set():
+            return "the receiver is starting or stopping"
+        if (since := self._full_since) is not None and time.monotonic() - since >= _PATIENCE_SECONDS:
+            return "the store is not keeping up"
+        return self._journal_failure
+
+    def accept(self, signal: Signal, body: bytes, is_json: bool = False) -> Message:
+        """The response, once the request is durable. Raises Refusal."""
+        request = _decoded(signal, body, is_json)
+        try:
+            taken = self._backlog.add(signal, request, request.SerializeToString() if is_json else body)
+        except OSError as error:
+            if self._journal_failure is None:
+                log.warning("Refusing requests, because the journal cannot be written (%s).", _cause(error))
+            self._journal_failure = failure = f"the journal cannot be written ({_cause(error)})"
+            raise Refusal(Reason.UNAVAILABLE, failure) from None
+        self._journal_failure = None
+        if self._backlog.worth_writing:
+            self._wake.set()
+        self.metrics.accepted.labels(signal).inc(taken.accepted)
+        if taken.rejected:
+            self.metrics.rejected.labels(signal).inc(taken.rejected)
+        return _response(signal, taken)
+
+    def count(self, refusal: Refusal) -> None:
+        self.metrics.refused.labels(refusal.reason.name.lower()).inc()
+
+    def wait_for_room(self) -> None:
+        """Called before a request is read. Raises Refusal."""
+        if self._threads and self._backlog.full:
+            with self._room:
+                while self._backlog.full:
+                    self._full_since = self._full_since or time.monotonic()
+                    if not self._room.wait(self._full_since + _PATIENCE_SECONDS - time.monotonic()):
+                        break
+        if (trouble := self.trouble()) and trouble != self._journal_failure:
+            raise Refusal(Reason.UNAVAILABLE, trouble)
+
+    def _flush(self) -> None:
+        self._wake.clear()
+        self._backlog.flush()
+        with self._room:
+            self._full_since = None
+            self._room.notify_all()
+        if self._backlog.worth_writing or self._closing.is_set():
+            self._wake.set()
+        if self._journal_failure and self._backlog.journal_works():
+            # A load balancer sends nothing to an unhealthy receiver, so no request would show the recovery.
+            self._journal_failure = None
+
+    def _tidy(self) -> None:
+        self._upkeep.step(time.monotonic())
+
+    def _repeat(self, work: Callable[[], None], wake: threading.Event, verb: str) -> None:
+        failure = None
+        while True:
+            (self._closing if failure else wake).wait(_FLUSH_SECONDS)
+            if self._closing.is_set():
+                return
             try:
-                self._flush(everything=False)
-            except OSError as error:
-                log.warning("Could not write to the store (%s); will try again.", error.strerror)
+                work()
+            except Exception as error:
+                self.metrics.write_failures.inc()
+                if failure != (failure := _cause(error)):
+                    log.warning("Could not %s the store (%s); will keep trying.", verb, failure)
+            else:
+                if failure:
+                    log.info("Can %s the store again.", verb)
+                failure = None
 
-    def _flush(self, everything: bool) -> None:
-        now = time.monotonic()
 
-        def due(pending: Pending) -> bool:
-            return everything or pending.reader.has_root or now - pending.last_seen > _ROOTLESS_SECONDS
+def _cause(error: Exception) -> str:
+    """The message of any other exception may quote a trace."""
+    if isinstance(error, OSError | UserError):
+        return getattr(error, "strerror", None) or str(error)
+    return type(error).__name__
 
-        with self._lock:
-            self._journal.rotate()
-            self._assembler.flush(self._writer.write, due)
-            positions = (pending.position for pending in self._assembler.pending.values())
-            self._journal.release(min(positions, default=self._journal.position))
-        purge(self._store)
+
+def _decoded(signal: Signal, body: bytes, is_json: bool) -> Request:
+    # Each span and attribute brings one such byte, and texts have few.
+    opener = ord("{") if is_json else 0x12
+    limit = MAX_FIELDS_PER_REQUEST
+    if len(body) > 2 * limit and np.count_nonzero(np.frombuffer(body, np.uint8) == opener) > limit:
+        raise Refusal(Reason.TOO_LARGE, f"a request may have {limit} spans and attributes; send smaller batches")
+    try:
+        request = from_json(body, signal) if is_json else from_protobuf(signal, body)
+    except Undecodable as error:
+        raise Refusal(Reason.MALFORMED, str(error)) from None
+    if count_records(request) > MAX_RECORDS_PER_REQUEST:
+        raise Refusal(Reason.TOO_LARGE, f"a request may have {MAX_RECORDS_PER_REQUEST} records; send smaller batches")
+    return request
+
+
+def _response(signal: Signal, taken: Taken) -> Message:
+    reasons = "; ".join(sorted(taken.reasons))
+    if signal == "traces":
+        spans = {"rejected_spans": taken.rejected, "error_message": reasons}
+        return ExportTraceServiceResponse(partial_success=spans if taken.rejected else None)
+    records = {"rejected_log_records": taken.rejected, "error_message": reasons}
+    return ExportLogsServiceResponse(partial_success=records if taken.rejected else None)

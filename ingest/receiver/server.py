@@ -3,33 +3,66 @@
 import asyncio
 import signal
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from replaygate.ingest.receiver.grpc_transport import start_grpc
-from replaygate.ingest.receiver.http_transport import start_http
+from replaygate.ingest.receiver.access import Access, Address
+from replaygate.ingest.receiver.backlog import TRACE_TIMEOUT_SECONDS, Backlog
+from replaygate.ingest.receiver.grpc_transport import GrpcTransport
+from replaygate.ingest.receiver.http_transport import HttpTransport
 from replaygate.ingest.receiver.intake import Intake
+from replaygate.ingest.receiver.journal import default_folder
+from replaygate.ingest.upkeep import Upkeep
 from replaygate.schemas.config import Config
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import publish_views
 
-_DRAIN_SECONDS = 5
+_HEALTH_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Settings:
+    grpc: Address
+    http: Address
+    access: Access
+    journal: Path | None = None
+    trace_timeout: float = TRACE_TIMEOUT_SECONDS
+
+    def __post_init__(self) -> None:
+        self.access.check_exposure(self.grpc)
+        self.access.check_exposure(self.http)
+        if self.access.tls:
+            self.access.tls.context()  # gRPC would report a bad certificate as a busy port.
 
 
 async def serve(
-    store: Store, config: Config, journal: Path, grpc: str, http: str, ready: Callable[[int, int], None]
+    store: Store, config: Config, settings: Settings, ready: Callable[[Address, Address], None], stop: asyncio.Event
 ) -> None:
-    """Receive until SIGTERM or SIGINT, then write everything out. `ready` gets the two ports."""
+    """Receive until `stop` is set, then write everything out. `ready` gets the gRPC and HTTP addresses."""
+    async with AsyncExitStack() as started:
+        backlog = Backlog(store, config, settings.journal or default_folder(store), settings.trace_timeout)
+        intake = Intake(backlog, Upkeep(store))
+        started.callback(intake.close)
+        grpc = GrpcTransport(intake, settings.grpc, settings.access)
+        started.callback(grpc.stop)
+        http = HttpTransport(intake, settings.access)
+        started.push_async_callback(http.stop)
+        http_port = await http.start(settings.http)
+        publish_views(store, config.task)
+        await asyncio.to_thread(intake.start)
+        grpc.show_health()
+        ready(replace(settings.grpc, port=grpc.port), replace(settings.http, port=http_port))
+        while not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _HEALTH_SECONDS)
+            grpc.show_health()
+
+
+async def serve_until_signalled(
+    store: Store, config: Config, settings: Settings, ready: Callable[[Address, Address], None]
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with AsyncExitStack() as started:
-        intake = Intake(store, config, journal)
-        started.callback(intake.close)
-        publish_views(store, config.task)
-        grpc_server, grpc_port = start_grpc(intake, grpc)
-        started.callback(lambda: grpc_server.stop(_DRAIN_SECONDS).wait())
-        http_server, http_port = await start_http(intake, http)
-        started.push_async_callback(http_server.cleanup)
-        ready(grpc_port, http_port)
-        await stop.wait()
+    await serve(store, config, settings, ready, stop)

@@ -1,0 +1,146 @@
+"""Works out what must be written, given new spans and what the store holds of their traces and conversations."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from replaygate.ingest.index import Index, Search
+from replaygate.ingest.reading.spans import in_order
+from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.schemas.store.loading import Places, tables_at, traces_at
+from replaygate.schemas.store.manifest import Manifest, Revision
+from replaygate.schemas.store.store import Store
+from replaygate.schemas.store.tables import TRACE_TABLES, identifiers_from, texts_from
+from replaygate.schemas.texts import rewritten
+from replaygate.schemas.tokens import Identifier, restore, tokens_in, values_by_token
+from replaygate.schemas.trace import Trace
+
+Scrubbed = list[tuple[Trace, list[Identifier]]]
+
+
+@dataclass
+class Plan:
+    search: Search
+    held: set[Revision]
+    """What the search found. The plan is void once it finds anything else."""
+    scrubbed: Scrubbed = field(default_factory=list)
+    failed: dict[str, Exception] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Stored:
+    conversation: str | None
+    identifiers: list[Identifier]
+
+
+class Amender:
+    """Every stored turn has been scrubbed of every identifier that its conversation shows. That lets a new turn be
+    scrubbed alone, and earlier ones be searched only for what it reveals.
+    """
+
+    def __init__(self, store: Store, index: Index, scrubber: Scrubber) -> None:
+        self._store, self._index, self._scrubber = store, index, scrubber
+
+    def conversation_of(self, trace: Trace) -> str | None:
+        """As the vault names it."""
+        name = trace.conversation_id
+        return name if not name or tokens_in(name) else self._scrubber.identify(name, "id").token
+
+    def plan(self, manifest: Manifest, traces: Sequence[Trace]) -> Plan:
+        keys = {key for t in traces for key in (t.trace_id, t.conversation_id, self.conversation_of(t)) if key}
+        search = Search(self._index, keys)
+        stored = self._vault(places := search.places(manifest))
+        if more := {entry.conversation for entry in stored.values() if entry.conversation} - keys:
+            search = Search(self._index, keys | more)
+            stored = self._vault(places := search.places(manifest))
+        plan = Plan(search, revisions_in(places))
+
+        conversations, turns = defaultdict(list), defaultdict(list)
+        for trace in self._with_stored_spans(traces, places, stored):
+            conversations[self.conversation_of(trace) or trace.trace_id].append(trace)
+        for trace_id, entry in stored.items():
+            turns[entry.conversation].append(trace_id)
+        revealing = []
+        for conversation, members in conversations.items():
+            own = {trace.trace_id for trace in members}
+            others = [trace_id for trace_id in turns.get(conversation, ()) if trace_id not in own]
+            settled = {i.token: i for trace_id in others for i in stored[trace_id].identifiers}
+            known = settled | {i.token: i for trace_id in own & stored.keys() for i in stored[trace_id].identifiers}
+            scrubbed = self._scrub(members, known.values(), plan)
+            if others and (new := {i.token: i for _, found in scrubbed for i in found if i.token not in settled}):
+                revealing.append((others, list(new.values()), settled))
+        if revealing:
+            self._rescrub(revealing, places, stored, plan)
+        return plan
+
+    def _vault(self, places: Places) -> dict[str, _Stored]:
+        rows = tables_at(self._store, places, ["vault"])["vault"].to_pylist() if places else []
+        cipher = self._store.keys.vault
+        return {row["trace_id"]: _Stored(row["conversation_id"], identifiers_from(row, cipher)) for row in rows}
+
+    def _with_stored_spans(self, traces: Sequence[Trace], places: Places, stored: dict[str, _Stored]) -> list[Trace]:
+        """The traces that bring something new, each whole and with its values restored."""
+        whole = {trace.trace_id: trace for trace in traces}
+        if not (again := _only(places, whole.keys())):
+            return list(traces)
+        spans = tables_at(self._store, again, ["spans"])["spans"]
+        have = set(zip(spans["trace_id"].to_pylist(), spans["span_id"].to_pylist(), strict=True))
+        whole = {t.trace_id: t for t in traces if any((t.trace_id, span.span_id) not in have for span in t.spans)}
+        for earlier in traces_at(self._store, _only(again, whole.keys())):
+            both = whole[earlier.trace_id].spans + _restored(earlier, stored).spans
+            whole[earlier.trace_id] = in_order(earlier.trace_id, {span.span_id: span for span in both}.values())
+        return list(whole.values())
+
+    def _rescrub(
+        self,
+        revealing: list[tuple[list[str], list[Identifier], dict[str, Identifier]]],
+        places: Places,
+        stored: dict[str, _Stored],
+        plan: Plan,
+    ) -> None:
+        """Write again the earlier turns that show what a new one has revealed."""
+        candidates = {trace_id for others, _, _ in revealing for trace_id in others}
+        texts = texts_from(tables_at(self._store, _only(places, candidates), TRACE_TABLES))
+        exposed = []
+        for others, new, settled in revealing:
+            showing, _ = self._scrubber.scrub_texts(list({text for turn in others for text in texts[turn]}), new)
+            if showing:
+                turns = [turn for turn in others if any(text in showing for text in texts[turn])]
+                exposed.append((turns, [*settled.values(), *new]))
+        wanted = _only(places, {turn for turns, _ in exposed for turn in turns})
+        traces = {trace.trace_id: _restored(trace, stored) for trace in traces_at(self._store, wanted)}
+        for turns, known in exposed:
+            self._scrub([traces[turn] for turn in turns], known, plan)
+
+    def _scrub(self, members: Sequence[Trace], known: Collection[Identifier], plan: Plan) -> Scrubbed:
+        """A trace that cannot be scrubbed is set aside, and the rest are still scrubbed together."""
+        try:
+            scrubbed = self._scrubber.scrub(members, known)
+        except Exception as error:
+            for trace in members:
+                try:
+                    self._scrubber.scrub([trace], known)
+                except Exception as own:
+                    plan.failed[trace.trace_id] = own
+            sound = [trace for trace in members if trace.trace_id not in plan.failed]
+            if len(sound) == len(members):
+                plan.failed |= {trace.trace_id: error for trace in members}
+                return []
+            return self._scrub(sound, known, plan) if sound else []
+        plan.scrubbed += scrubbed
+        return scrubbed
+
+
+def revisions_in(places: Places) -> set[Revision]:
+    return {revision for revisions in places.values() for revision in revisions}
+
+
+def _only(places: Places, trace_ids: Iterable[str]) -> Places:
+    wanted = set(trace_ids)
+    kept = {segment: [r for r in revisions if r[0] in wanted] for segment, revisions in places.items()}
+    return {segment: revisions for segment, revisions in kept.items() if revisions}
+
+
+def _restored(trace: Trace, stored: dict[str, _Stored]) -> Trace:
+    values = values_by_token(stored[trace.trace_id].identifiers)
+    return rewritten(trace, lambda text: restore(text, values))

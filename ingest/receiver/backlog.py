@@ -1,0 +1,154 @@
+"""What has been acknowledged but is not yet in the store: on disk in the journal, and in memory as traces."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from replaygate.ingest.assembler import (
+    BATCH_BYTES,
+    OPEN_BYTES,
+    Assembler,
+    Pending,
+    Taken,
+    record_lists,
+    write_batch,
+)
+from replaygate.ingest.otlp import Request, Signal, from_protobuf
+from replaygate.ingest.receiver.journal import Journal
+from replaygate.ingest.receiver.metrics import Metrics
+from replaygate.ingest.writer import Writer
+from replaygate.schemas.config import Config
+from replaygate.schemas.store.store import Store
+
+TRACE_TIMEOUT_SECONDS = 30.0
+_SETTLE_SECONDS = 1.5
+"""Logs and straggling spans often follow the root closely."""
+_TIMEOUTS_PER_LIFE = 4
+_FULL_BYTES = OPEN_BYTES + 2 * BATCH_BYTES
+
+log = logging.getLogger("replaygate")
+
+
+class Backlog:
+    """Any thread may `add`; one alone recovers and flushes."""
+
+    def __init__(self, store: Store, config: Config, folder: Path, timeout: float = TRACE_TIMEOUT_SECONDS) -> None:
+        self._writer, self._assembler, self._timeout = Writer(store, config), Assembler(), timeout
+        self.journal = Journal(folder, store)
+        self._lock = threading.Lock()
+        self._writing: dict[bytes, Pending] = {}
+        self._writing_bytes = 0
+        self._unread: float = 0
+        """Journal files from here on are still to be recovered."""
+        self.metrics = metrics = Metrics()
+        metrics.backlog_records.set_function(lambda: sum(pending.records for pending in self._traces()))
+        metrics.backlog_bytes.set_function(lambda: self._assembler.weight + self._writing_bytes)
+        metrics.backlog_age.set_function(lambda: max((time.monotonic() - p.first_seen for p in self._traces()), default=0))
+
+    @property
+    def full(self) -> bool:
+        return self._assembler.weight + self._writing_bytes > _FULL_BYTES
+
+    @property
+    def worth_writing(self) -> bool:
+        return self._assembler.fresh >= BATCH_BYTES or self.full
+
+    def add(self, signal: Signal, request: Request, body: bytes) -> Taken:
+        """Returns once the request is durable. After an OSError its spans may be stored or not."""
+        frame = self.journal.frames.pack(signal, body)
+        with self._lock:
+            file, end = self.journal.append(frame)
+            taken = self._assembler.add(request, len(body), time.monotonic(), self.journal.position)
+        file.sync(end)
+        return taken
+
+    def journal_works(self) -> bool:
+        try:
+            self.add("traces", from_protobuf("traces", b""), b"")
+        except OSError:
+            return False
+        return True
+
+    def recover(self) -> int:
+        """Write all that the journal has. Returns the number of records."""
+        records = 0
+        for position, signal, body in self.journal.replay():
+            self._unread = position
+            with self._lock:
+                request = from_protobuf(signal, body)
+                records += self._assembler.add(request, len(body), time.monotonic(), position, limited=False).accepted
+            if self.worth_writing:
+                self._write(lambda trace_id, pending: pending.ends_with_root)
+        self._unread = math.inf
+        self.flush_all()
+        return records
+
+    def flush(self) -> None:
+        """Write the traces that are due. After a failure, the next call tries the same ones again."""
+        now, hurried, timeout = time.monotonic(), self.worth_writing, self._timeout
+        with self._lock:
+            rootless = [key for key, pending in self._assembler.pending.items() if not pending.reader.has_root]
+        late = set() if self._writing else self._writer.holds([trace_id.hex() for trace_id in rootless])
+
+        def due(trace_id: bytes, pending: Pending) -> bool:
+            idle, age = now - pending.last_seen, now - pending.first_seen
+            if (hurried and pending.ends_with_root) or idle >= timeout or age >= _TIMEOUTS_PER_LIFE * timeout:
+                return True
+            # Amending rewrites the whole trace, so a long one that is still growing waits for longer pauses.
+            settle = _SETTLE_SECONDS * (3 if self._assembler.is_large(trace_id) else 1)
+            return idle >= settle and (pending.reader.has_root or pending.reader.trace_id in late)
+
+        self._write(due)
+
+    def flush_all(self) -> None:
+        self._write(lambda trace_id, pending: True)
+        while self._assembler.pending:
+            self._write(lambda trace_id, pending: True)
+
+    def _write(self, due: Callable[[bytes, Pending], bool]) -> None:
+        if not self._writing:
+            with self._lock:
+                self._writing = self._assembler.take(due)
+                self._writing_bytes = sum(pending.weight for pending in self._writing.values())
+        written = write_batch(self._writer, self._writing)
+        if written.failed:
+            self._hold(written.failed)
+        for readiness in set(written.readiness):
+            self.metrics.runs.labels(readiness).inc(written.readiness.count(readiness))
+        with self._lock:
+            self._writing, self._writing_bytes = {}, 0
+            self._assembler.note(written)
+            self.journal.rotate()
+            needed = min((pending.position for pending in self._assembler.pending.values()), default=math.inf)
+            before = min(needed, self._unread, self.journal.position)
+        self.journal.release(int(before))
+
+    def _hold(self, failed: dict[str, Exception]) -> None:
+        trace_ids = set(map(bytes.fromhex, failed))
+        first = min((self._writing[key].position for key in trace_ids & self._writing.keys()), default=0)
+        with self._lock:
+            number = self.journal.reserve()
+        path = self.journal.hold(number, _only(trace_ids, self.journal.since(first, number)))
+        self.metrics.held.inc(len(failed))
+        trace_id, error = next(iter(failed.items()))
+        log.error(
+            "%d traces could not be written, such as %s (%s). They stay in %s, and are tried again at each start.",
+            *(len(failed), trace_id, type(error).__name__, path),
+        )
+
+    def _traces(self) -> list[Pending]:
+        return [*self._writing.values(), *self._assembler.pending.values()]
+
+
+def _only(trace_ids: Collection[bytes], requests: Iterator[tuple[Signal, bytes]]) -> Iterator[tuple[Signal, bytes]]:
+    for signal, body in requests:
+        lists = record_lists(request := from_protobuf(signal, body))
+        for records in lists:
+            for at in reversed(range(len(records))):
+                if records[at].trace_id not in trace_ids:
+                    del records[at]
+        if any(lists):
+            yield signal, request.SerializeToString()

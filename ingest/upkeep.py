@@ -1,0 +1,78 @@
+"""Keeps a store that is being written to tidy: few files, no superseded runs, no orphans."""
+
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from replaygate.ingest.compaction import ORPHAN_SECONDS, SEGMENT_BYTES, delete, merge, packed, purge, sweep
+from replaygate.schemas.store.manifest import Segment, latest
+from replaygate.schemas.store.store import Store
+
+FAN_IN = 16
+_GRACE_SECONDS = 120
+"""How long merged files stay for the queries that are reading them."""
+_PURGE_SECONDS, _PURGE_BYTES_PER_SECOND = 5, 2**18
+"""A larger segment waits longer to be purged, so that late spans cost a bounded share of the disk's time."""
+_QUIET_DAY_SECONDS = 900
+
+
+class Upkeep:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._retired: deque[tuple[float, list[Segment]]] = deque()
+        self._stale_since: dict[str, float] = {}
+        self._days: dict[str, tuple[set[str], float]] = {}
+        self._swept = -math.inf
+
+    def step(self, now: float) -> None:
+        for group in packed(self._overdue(latest(self._store.files).segments, now)):
+            self._merge(group, now)
+        segments = latest(self._store.files).segments
+        for group in crowded(segments) or self._of_quiet_days(segments, now):
+            self._merge(group, now)
+        self._delete_retired(now)
+        if now - self._swept > ORPHAN_SECONDS:
+            self._swept = now
+            sweep(self._store, ORPHAN_SECONDS)
+
+    def finish(self) -> None:
+        purge(self._store)
+        self._delete_retired(math.inf)
+
+    def _merge(self, group: list[Segment], now: float) -> None:
+        if merge(self._store, group):
+            delete(self._store.files, [segment for segment in group if segment.superseded])
+            self._retired.append((now + _GRACE_SECONDS, [segment for segment in group if not segment.superseded]))
+
+    def _delete_retired(self, now: float) -> None:
+        while self._retired and self._retired[0][0] <= now:
+            delete(self._store.files, self._retired[0][1])
+            self._retired.popleft()
+
+    def _overdue(self, segments: Iterable[Segment], now: float) -> list[Segment]:
+        stale = [segment for segment in segments if segment.superseded]
+        since = self._stale_since = {segment.name: self._stale_since.get(segment.name, now) for segment in stale}
+        return [s for s in stale if now - since[s.name] >= _PURGE_SECONDS + s.size / _PURGE_BYTES_PER_SECOND]
+
+    def _of_quiet_days(self, segments: Iterable[Segment], now: float) -> list[list[Segment]]:
+        """A day that gets no more runs would otherwise keep its unfilled tiers for good."""
+        days, before, quiet = defaultdict(list), self._days, []
+        for segment in segments:
+            days[segment.day].append(segment)
+        self._days = {}
+        for day, own in days.items():
+            names = {segment.name for segment in own}
+            self._days[day] = before[day] if day in before and before[day][0] == names else (names, now)
+            if now - self._days[day][1] > _QUIET_DAY_SECONDS:
+                quiet += [segment for segment in own if segment.size < SEGMENT_BYTES // 2]
+        return [group for group in packed(quiet) if len(group) > 1]
+
+
+def crowded(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """Segments are merged only with many of like size, so a run is rewritten three times at most."""
+    tiers = defaultdict(list)
+    for segment in segments:
+        if segment.size < SEGMENT_BYTES // 2:
+            tiers[segment.day, min(int(math.log(SEGMENT_BYTES / 2 / max(segment.size, 1), FAN_IN)), 2)].append(segment)
+    return [group for tier in tiers.values() if len(tier) >= FAN_IN for group in packed(tier) if len(group) > 1]
