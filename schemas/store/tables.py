@@ -132,6 +132,19 @@ def traces_from(tables: Mapping[str, pa.Table]) -> list[Trace]:
     return list(map(Trace, spans.keys(), spans.values()))
 
 
+def texts_from(tables: Mapping[str, pa.Table]) -> dict[str, set[str]]:
+    """What `texts_of` gives for each trace, without building its records."""
+    spans, messages = tables["spans"], tables["messages"]
+    listed = messages["parts"].combine_chunks()
+    parts, holders = listed.flatten(), messages["trace_id"].take(listed.value_parent_indices())
+    texts = defaultdict(set)
+    for owners, columns in ((spans["trace_id"], spans.select(Span.TEXTS).columns), (holders, map(parts.field, Part.TEXTS))):
+        filled = [column.to_numpy(zero_copy_only=False) for column in columns if column.null_count < len(column)]
+        for trace_id, *own in zip(owners.to_numpy(), *filled, strict=True):
+            texts[trace_id].update(own)
+    return {trace_id: own - {None, ""} for trace_id, own in texts.items()}
+
+
 def _messages(table: pa.Table) -> dict[str, list[Message]]:
     messages = defaultdict(list)
     for row in table.to_pylist():
