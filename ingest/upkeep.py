@@ -1,7 +1,6 @@
 """Keeps a store that is being written to tidy: few files, no superseded runs, no orphans."""
 
 import math
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 

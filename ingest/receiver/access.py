@@ -97,5 +97,7 @@ def tokens_from(text: str, source: str) -> list[str]:
     """One a line, so that a new token can stand beside the old while senders change over."""
     tokens = [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
     if not tokens or not all(token.isascii() and token.isprintable() and " " not in token for token in tokens):
-        raise UserError(f"{source} must hold one token a line, in ASCII without spaces; `openssl rand -hex 32` makes one.")
+        raise UserError(
+            f"{source} must hold one token a line, in ASCII without spaces; `openssl rand -hex 32` makes one."
+        )
     return tokens

@@ -46,7 +46,9 @@ class Backlog:
         self.metrics = metrics = Metrics()
         metrics.backlog_records.set_function(lambda: sum(pending.records for pending in self._traces()))
         metrics.backlog_bytes.set_function(lambda: self._assembler.weight + self._writing_bytes)
-        metrics.backlog_age.set_function(lambda: max((time.monotonic() - p.first_seen for p in self._traces()), default=0))
+        metrics.backlog_age.set_function(
+            lambda: max((time.monotonic() - p.first_seen for p in self._traces()), default=0)
+        )
 
     @property
     def full(self) -> bool:

@@ -138,7 +138,10 @@ def texts_from(tables: Mapping[str, pa.Table]) -> dict[str, set[str]]:
     listed = messages["parts"].combine_chunks()
     parts, holders = listed.flatten(), messages["trace_id"].take(listed.value_parent_indices())
     texts = defaultdict(set)
-    for owners, columns in ((spans["trace_id"], spans.select(Span.TEXTS).columns), (holders, map(parts.field, Part.TEXTS))):
+    for owners, columns in (
+        (spans["trace_id"], spans.select(Span.TEXTS).columns),
+        (holders, map(parts.field, Part.TEXTS)),
+    ):
         filled = [column.to_numpy(zero_copy_only=False) for column in columns if column.null_count < len(column)]
         for trace_id, *own in zip(owners.to_numpy(), *filled, strict=True):
             texts[trace_id].update(own)
