@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Room above the traffic, since a small store has not shown the longest run of an unchanged agent.
 _SLACK = {"steps": 6, "retries": 3, "loops": 3, "tool_errors": 3}
 _MOST_ARGUMENTS = 24
+_SOME_TEXT = "some words"
 
 _SPENT = """
 SELECT model_calls AS steps, retries, coalesce(loops, 0) AS loops, tool_errors,
@@ -53,6 +54,9 @@ class Tool:
         for key, value in arguments.items():
             if value is not None:
                 self.decides[key].add(key in decision_fields({key: value}))
+            # Naming an argument that may hold prose would make its wording decide.
+            if isinstance(value, str) and key not in decision_fields({key: _SOME_TEXT}):
+                self.decides[key].add(False)
 
     @property
     def match_on(self) -> list[str]:
@@ -95,7 +99,7 @@ def _tools(connection: "DuckDBPyConnection") -> list[Tool]:
         # An argument that nobody has passed yet still counts when a candidate starts to.
         match parsed(definition):
             case {"parameters": {"properties": dict(properties)}}:
-                tool.note({key: "some words" for key in properties if key not in tool.decides})
+                tool.note({key: _SOME_TEXT for key in properties if key not in tool.decides})
     return sorted((tool for tool in tools.values() if tool.name), key=lambda t: (looks_read_only(t.name), t.name))
 
 

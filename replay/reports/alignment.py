@@ -126,12 +126,12 @@ def _by_seq(run: Run) -> dict[int | None, list[Event]]:
         said = _clipped(step.reply.text) if step.reply else None
         event = Event("model", step.model, said or None, step=step.seq, error=step.error, retries=step.retries)
         event.agent = step.agent if step.depth else None
-        event.latency_ms, event.input_tokens, event.output_tokens = (
-            step.latency_ms,
-            step.input_tokens,
-            step.output_tokens,
-        )
+        event.latency_ms = step.latency_ms
+        event.input_tokens, event.output_tokens = step.input_tokens, step.output_tokens
         events[step.seq] = [event]
+        # Where one trace holds a whole conversation, only the prompts show the user's later turns.
+        if step.seq and not step.depth and step.prompt and (last := step.prompt[-1]).role == "user" and last.text:
+            events[step.seq].insert(0, Event("user", text=_clipped(last.text)))
     for call in run.tool_calls:
         event = Event("call", call.name, _clipped(call.arguments), _clipped(call.result), call.step)
         event.error = "refused" if call.refused else "failed" if call.is_error else None

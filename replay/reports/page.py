@@ -10,9 +10,13 @@ import msgspec
 from replaygate.replay.reports.alignment import first_divergence, rows_of
 from replaygate.replay.reports.findings import Finding, groups_of, status_of, strata_of, tally
 from replaygate.replay.reports.templates import render
+from replaygate.replay.reports.wording import path
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Report
 from replaygate.schemas.scores import Result
+
+_LABEL_ROOM = 100
+"""The characters that fit beside a task in the coverage map. With more, its trajectories are drawn as squares."""
 
 
 def report_page(report: Report, findings: Sequence[Finding]) -> str:
@@ -49,6 +53,7 @@ def report_page(report: Report, findings: Sequence[Finding]) -> str:
         strata=strata,
         stratum_of=stratum_of,
         tally=tally,
+        labelled=all(sum(len(path(trajectory)) + 10 for trajectory in own) <= _LABEL_ROOM for own in strata.values()),
         reach=min(max([0.2, *ends]) * 1.1, 1),
         index=index,
         details=list(map(_packed, findings)),

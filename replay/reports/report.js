@@ -217,7 +217,9 @@ function applyFilters() {
   shown = cases.filter(fits);
   list.replaceChildren(...shown.map((item) => item.element));
   for (const button of filterButtons) button.ariaPressed = filters[button.dataset.filter] === button.dataset.value;
-  byId("shown").textContent = shown.length < cases.length ? `${shown.length} of ${cases.length}` : "";
+  const tile = document.querySelector('.tiles [aria-pressed="true"]');
+  const count = shown.length < cases.length ? `${shown.length} of ${cases.length}` : "";
+  byId("shown").textContent = tile ? `${count}, ${tile.title}` : count;
   byId("clear").hidden = !(wanted.length || words.length || rubricMenu.value);
   select(shown.includes(selected) ? selected : shown[0]);
 }
