@@ -100,6 +100,8 @@ def query(store: Store, tasks: "TaskConfig | None", ask: "Callable[[DuckDBPyConn
 def _create_views(
     connection: "DuckDBPyConnection", store: Store, manifest: Manifest, tasks: "TaskConfig | None"
 ) -> None:
+    if tasks:
+        _check_rules(connection, tasks)
     root = store.files.attach(connection)
     superseded = " ".join(f"{trace_id}:{number}" for s in manifest.segments for trace_id, number in s.superseded)
     if superseded:
@@ -114,6 +116,19 @@ def _create_views(
         return _rows(table, paths, typed=store.header.format < FORMAT, superseded=bool(superseded))
 
     connection.execute(view_definitions(source, tasks))
+
+
+def _check_rules(connection: "DuckDBPyConnection", tasks: "TaskConfig") -> None:
+    import duckdb
+
+    for rule in (rule for rule in tasks.rules if rule.request):
+        try:
+            connection.execute("SELECT regexp_matches('', ?)", [rule.request]).fetchall()
+        except duckdb.InvalidInputException as error:
+            cause = str(error).partition("Error: ")[2].partition("\n")[0]
+            raise UserError(
+                f"The task rule `{rule.name}` has no RE2 regular expression ({cause}); mend it in replaygate.toml."
+            ) from None
 
 
 def publish_views(store: Store, tasks: "TaskConfig") -> None:
@@ -164,5 +179,5 @@ def _task(tasks: "TaskConfig | None") -> str:
             tests.append(f"regexp_matches(request, {sql_string(rule.request)}, 'i')")
         if rule.tool:
             tests.append(f"list_contains(string_split(trajectory, ' > '), {sql_string(rule.tool)})")
-        choices.append(f"CASE WHEN {' AND '.join(tests) or 'true'} THEN {sql_string(rule.name)} END")
+        choices.append(f"CASE WHEN {' AND '.join(tests)} THEN {sql_string(rule.name)} END")
     return f"coalesce({', '.join([*choices, 'task'])})" if choices else "task"
