@@ -1,0 +1,108 @@
+"""Reads the live runs of two versions from the store, and scores each run once however often it is polled."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from replaygate.schemas.config import Config
+from replaygate.schemas.decision import Versions
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.run import Run
+from replaygate.schemas.scores import Score
+from replaygate.schemas.store.loading import load_with_identifiers
+from replaygate.schemas.store.queries import select
+from replaygate.schemas.store.store import Store
+from replaygate.schemas.tokens import Identifier
+from replaygate.scoring.canary import CanaryDecision, LiveRun, Side, decide_canary
+from replaygate.scoring.models import Models
+from replaygate.scoring.scorer import Scorer
+
+_RUNS_IN_MEMORY = 1000
+_LIVE = Versions(mode="live", model="as recorded", prompt="as recorded", tools="as recorded")
+_IN_WINDOW = """SELECT trace_id, task, latency_ms, model_calls, coalesce(conversation_id, trace_id) AS conversation,
+    json_extract_string(resource, $1) AS version FROM runs WHERE start_ns BETWEEN $2 AND $3"""
+_VERSIONS = f"SELECT version FROM ({_IN_WINDOW}) WHERE version IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, version"
+# One run stands for each conversation: its runs are not independent, and a small canary sees fewer of them.
+_RUNS = f"""SELECT trace_id, task, latency_ms, model_calls,
+    trace_id = arg_min(trace_id, hash(trace_id)) OVER (PARTITION BY conversation)
+        AND dense_rank() OVER (ORDER BY hash(conversation)) <= $5 AS sampled
+    FROM ({_IN_WINDOW}) WHERE version = $4 QUALIFY sampled OR $6 ORDER BY trace_id"""
+
+
+class _Row(NamedTuple):
+    """A late span changes the row, and the run is scored again."""
+
+    trace_id: str
+    task: str
+    latency_ms: float
+    model_calls: int
+    sampled: bool
+
+
+@dataclass
+class Poll:
+    decision: CanaryDecision
+    stable: str | None
+    versions: list[str]
+    """All that the window holds, the most common first."""
+
+
+class Watch:
+    def __init__(
+        self, store: Store, config: Config, models: Models, trusted: Collection[str], canary: str, stable: str | None
+    ) -> None:
+        if canary == stable:
+            raise UserError(f"The canary and the stable version are both {canary}; name two versions.")
+        self._store, self._config, self._trusted, self._canary, self._stable = store, config, trusted, canary, stable
+        self._scorer = Scorer(config, models, _LIVE)
+        # Outside the sample only safety counts, so the judge is paid there only if it judges safety.
+        judges_safety = any(rubric.safety for rubric in config.judge.rubrics.values())
+        unjudged = config.model_copy(update={"judge": type(config.judge)()})
+        self._safety_scorer = self._scorer if judges_safety else Scorer(unjudged, models, _LIVE)
+        self._scores: dict[_Row, Sequence[Score]] = {}
+
+    async def poll(self, until: datetime, window: timedelta) -> Poll:
+        settings, tasks = self._config.canary, self._config.task
+        pointer = "/" + settings.attribute.replace("~", "~0").replace("/", "~1")
+        end = until.timestamp()
+        place = [pointer, int(max(end - window.total_seconds(), 0) * 1e9), min(int(end * 1e9), 2**63 - 1)]
+        versions = [version for (version,) in select(self._store, tasks, _VERSIONS, place)[1]]
+        stable = self._stable or next((version for version in versions if version != self._canary), None)
+        new, old = (
+            [_Row(*row) for row in select(self._store, tasks, _RUNS, [*place, version, settings.sample, every])[1]]
+            for version, every in ((self._canary, True), (stable, False))
+        )
+        await self._score(new + old)
+
+        def scored(rows: list[_Row], sampled: bool) -> list[LiveRun]:
+            return [LiveRun(r.trace_id, r.task, self._scores[r]) for r in rows if r.sampled == sampled and r in self._scores]
+
+        decision = decide_canary(
+            Side(scored(new, True)),
+            Side(scored(old, True)),
+            settings.margin,
+            others=scored(new, False),
+            trusted=self._trusted,
+            tasks_declared=bool(tasks.attribute or (tasks.rules and not any(rule.tool for rule in tasks.rules))),
+        )
+        return Poll(decision, stable, versions)
+
+    async def _score(self, rows: Sequence[_Row]) -> None:
+        """Keeps what an earlier poll scored without an error."""
+        known = self._scores
+        self._scores = {r: known[r] for r in rows if r in known and all(s.outcome != "errored" for s in known[r])}
+        fresh = [row for row in rows if row not in self._scores]
+        in_progress = asyncio.Semaphore(self._config.replay.concurrency)
+
+        async def score(row: _Row, run: Run, identifiers: Sequence[Identifier]) -> None:
+            shapes = [Identifier(own.token, own.kind, own.shape) for own in identifiers]
+            async with in_progress:
+                scores = await (self._scorer if row.sampled else self._safety_scorer).score_run(run, shapes)
+            self._scores[row] = scores if row.sampled else [score for score in scores if score.safety]
+
+        for start in range(0, len(fresh), _RUNS_IN_MEMORY):
+            batch = {row.trace_id: row for row in fresh[start : start + _RUNS_IN_MEMORY]}
+            runs, identifiers = load_with_identifiers(self._store, batch)
+            await asyncio.gather(*(score(batch[run.trace_id], run, identifiers.get(run.trace_id, ())) for run in runs))
