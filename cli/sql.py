@@ -1,4 +1,5 @@
 import glob
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def _print(result: Result | None, form: str, vault: Store | None) -> None:
 
 def _standard_input() -> str:
     try:
-        return click.get_binary_stream("stdin").read().decode("utf-8-sig")
+        return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UserError("The query is not UTF-8; save it as UTF-8.") from None
 

@@ -1,5 +1,6 @@
 """The SQL views, for our own connections and for a stock DuckDB."""
 
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 VIEWS_FILE = "views.sql"
+_LONGEST_ERROR = 500
 _START = "make_timestamp(start_ns // 1000) AS start_time"
 _SPAN = f"""trace_id, span_id, parent_span_id, name, kind, role, {_START}, start_ns, end_ns,
     (end_ns - start_ns) / 1e6 AS latency_ms, is_error, status_message, attributes, resource, scope, events, links"""
@@ -70,7 +72,7 @@ def connected() -> "Iterator[DuckDBPyConnection]":
             connection.execute(f"{_UTC} SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             yield connection
     except duckdb.Error as error:
-        cause = " ".join(str(error).partition("\nLINE")[0].partition("\nAt:")[0].split())
+        cause = " ".join(re.split(r"\nLINE |\sCandidate functions:", str(error))[0].split())[:_LONGEST_ERROR]
         raise UserError(f"The query failed: {cause}") from None
 
 

@@ -73,7 +73,7 @@ def test_the_documented_python_line_gives_the_same_views(cli, rewritten_store):
         exec(blocks("python")[0], {"duckdb": stock, "open": lambda name: io.StringIO(Path(name).read_text())})
         assert stock.sql("SELECT count(*) FROM runs").fetchall() == [(60,)]
         for view in VIEWS:
-            assert stock.sql(fingerprint(view)).fetchone()[0] == cli.sql(fingerprint(view))[0]["f"]
+            assert stock.sql(fingerprint(view)).fetchall()[0][0] == cli.sql(fingerprint(view))[0]["f"]
 
 
 @pytest.mark.skipif(not shutil.which("duckdb"), reason="DuckDB's shell is not installed")
@@ -83,7 +83,7 @@ def test_the_documented_shell_line_gives_the_same_views(cli, rewritten_store):
     assert shell.stdout.split() == [cli.sql(fingerprint(view))[0]["f"] for view in VIEWS]
 
 
-@pytest.mark.parametrize("name", ["it's a \"store\"", "[ab] * ? {c,d}", "day=1/é%20$x"])
+@pytest.mark.parametrize("name", ['it\'s a "store"', "[ab] * ? {c,d}", "day=1/é%20$x"])
 def test_a_store_can_be_moved_to_any_path(cli, project, shop_store, name):
     store_of([run_number(1)], location=str(project / "a b c c,d"))
     shutil.copytree(project / "store", moved := project / name)
