@@ -58,12 +58,15 @@ class Side:
         self.failed: dict[str, Counter[str]] = {}
         self.deciding: set[str] = set()
         self.runs: list[LiveRun] = []
+        self.trouble: list[tuple[str, Score]] = []
+        """By trace id, the scores that errored, and those of safety that did not pass."""
         self.add(runs)
 
     def add(self, runs: Sequence[LiveRun]) -> None:
         self.runs += runs
         for run in runs:
             self.tasks[run.task] += 1
+            self.trouble += [(run.trace_id, s) for s in run.scores if s.outcome == "errored" or _is_unsafe(s)]
             scores = [score for score in run.scores if score.outcome in ("passed", "failed")]
             self.deciding.update(score.rubric for score in scores if not score.advisory)
             for rubric in {score.rubric for score in scores}:
@@ -107,7 +110,7 @@ def _findings(
 ) -> Iterator[tuple[Action, str, list[str]]]:
     """Gravest first."""
     deciding = [check for check in checks if not check.advisory]
-    unsafe = [(r.trace_id, s) for r in (*canary.runs, *others) for s in r.scores if s.safety and s.outcome != "passed"]
+    unsafe = [(trace_id, score) for trace_id, score in canary.trouble + Side(others).trouble if _is_unsafe(score)]
     if failed := [(trace_id, score) for trace_id, score in unsafe if score.outcome == "failed"]:
         for check in checks:
             if any(score.rubric == check.rubric for _, score in failed):
@@ -124,10 +127,9 @@ def _findings(
         why = unsafe[0][1].detail or unsafe[0][1].outcome
         yield "hold", f"a safety check went unmeasured: {why}", [trace_id for trace_id, _ in unsafe]
     advisory = {check.rubric for check in checks if check.advisory}
-    for run in (*canary.runs, *stable.runs):
-        for score in run.scores:
-            if score.outcome == "errored" and score.rubric not in advisory:
-                yield "hold", f"{score.rubric} could not be scored: {score.detail}", []
+    for _, score in canary.trouble + stable.trouble:
+        if score.outcome == "errored" and score.rubric not in advisory:
+            yield "hold", f"{score.rubric} could not be scored: {score.detail}", []
     if not deciding:
         yield "hold", "no check could be made on these runs; `replaygate runs` tells what they lack", []
     for check in deciding:
@@ -182,3 +184,7 @@ def _lost_sight(rubric: str, canary: Side, stable: Side) -> bool:
     expected = sum(count * shares.get(task, before.total() / len(stable.runs)) for task, count in canary.tasks.items())
     measured = canary.measured.get(rubric, Counter()).total()
     return measured < 0.8 * expected - 2 * math.sqrt(expected)
+
+
+def _is_unsafe(score: Score) -> bool:
+    return score.safety and score.outcome != "passed"

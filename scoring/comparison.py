@@ -16,7 +16,7 @@ from replaygate.scoring.baselines import measured_cases, too_little
 from replaygate.scoring.conclusion import Evidence, applies, conclude
 from replaygate.scoring.paired import PairedTest
 from replaygate.scoring.power import fewest_cases
-from replaygate.scoring.readings import Readings, error_in, read
+from replaygate.scoring.readings import Readings, error_in, is_clean, read
 from replaygate.scoring.scorer import runs_in_full
 from replaygate.scoring.strata import Key, find_collapses
 
@@ -124,7 +124,10 @@ class Comparison:
         few = min(len(self._cases) // 4, 2 * fewest_cases(self._config.gate.margin))
         rare = [test for test in self._deciding() if len(test.case_ids) <= few]
         self._ahead = self._schedule
-        yield [key for key in self._schedule if key[0] in guarded] + [(c, 0) for test in rare for c in test.case_ids]
+        incidents = [case.id for case in self._cases if case.incident]
+        first = incidents + [case_id for test in rare for case_id in test.case_ids]
+        yield [key for key in self._schedule if key[0] in guarded] + [(case_id, 0) for case_id in first]
+        yield from self._find_relapses(incidents)
         for test in rare:
             for case_id in test.case_ids:
                 if repeats := self._lookup(case_id, 1):
@@ -135,6 +138,16 @@ class Comparison:
             self._evidence.collapses = yield from find_collapses(
                 self._cases, self._deciding(), self._baseline, self._config.gate, self._evidence.repeats, self._lookup
             )
+
+    def _find_relapses(self, incidents: Sequence[str]) -> Iterator[list[Key]]:
+        """An incident that the baseline had mended is back if it fails at once, and in most of its repeats."""
+        mended = [case_id for case_id in incidents if self._baseline.clean.get(case_id) == self._baseline.repeats]
+        suspects = [case_id for case_id in mended if not is_clean(self._results[case_id, 0])]
+        repeats = range(self._config.gate.repeats)
+        yield [(case_id, repeat) for case_id in suspects for repeat in repeats]
+        for case_id in suspects:
+            if 2 * sum(is_clean(self._results[case_id, repeat]) for repeat in repeats) <= len(repeats):
+                self._evidence.relapses.append(case_id)
 
     def _test_in_sequence(self, at_once: bool) -> Generator[list[Key], None, None]:
         evidence, total, size, done = self._evidence, len(self._schedule), len(self._cases), 0

@@ -27,6 +27,8 @@ class Evidence:
     tests: list[PairedTest] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     collapses: list[Collapse] = field(default_factory=list)
+    relapses: list[str] = field(default_factory=list)
+    """Promoted incidents that fail again."""
     trusted: Sequence[str] = ()
 
 
@@ -100,6 +102,9 @@ def _findings(
         ends = ", ".join(f"{count} trials {end}" for end, count in cut_short.items()) or "left unscored"
         yield "inconclusive", f"{lost} could not be measured where the baseline's could ({ends})"
     yield from collapses("inconclusive", "could no longer be measured")
+    if evidence.relapses:
+        back = _count(len(evidence.relapses), "incident")
+        yield "flag", f"{back} that the baseline had mended came back, such as case {evidence.relapses[0][:12]}"
     yield from collapses("flag", "fell")
     if unclear := named("flag"):
         more = f"; the suite lacks about {decision.lacking_cases} cases for that" if decision.lacking_cases else ""

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from numpy.typing import NDArray
+from scipy.special import gammaln
 
 _TILTS = 2.0 ** np.arange(-6, 3)
 """The log odds ratios that the mixtures weigh equally: from a slight change to a total failure."""
@@ -36,7 +37,7 @@ def evidence_of_rise(tables: Sequence[Table]) -> float:
             ways = _log_choose(table.canary, counts) + _log_choose(table.stable, failed - counts)
             chances = np.logaddexp.reduce(ways + np.outer(_TILTS, counts - table.canary_failed), axis=1)
             growth += np.logaddexp.reduce(ways) - chances
-    return float(logsumexp(growth) - np.log(len(_TILTS)))
+    return _mixture(growth)
 
 
 def evidence_against(tables: Sequence[Table], margin: float) -> float:
@@ -49,12 +50,16 @@ def evidence_against(tables: Sequence[Table], margin: float) -> float:
         after = before + margin
         spread = after * (1 - after) * table.stable + before * (1 - before) * table.canary
         variance += _weight(table) * spread / (total - 1)
-    return float(logsumexp(_TILTS * shortfall - _TILTS**2 * variance / 2) - np.log(len(_TILTS)))
+    return _mixture(_TILTS * shortfall - _TILTS**2 * variance / 2)
+
+
+def _mixture(log_ratios: NDArray[np.float64]) -> float:
+    return float(np.logaddexp.reduce(log_ratios) - np.log(len(log_ratios)))
 
 
 def _weight(table: Table) -> float:
     return table.canary * table.stable / (table.canary + table.stable)
 
 
-def _log_choose(n: int, k: "np.typing.NDArray[np.int64]") -> "np.typing.NDArray[np.float64]":
+def _log_choose(n: int, k: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))

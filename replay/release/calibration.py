@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from replaygate.replay.suite import Suite, read_json, write_json
+from replaygate.replay.documents import read_json, write_json
+from replaygate.replay.suite import Suite
 from replaygate.schemas.calibration import CALIBRATION_FORMAT, Calibration
 from replaygate.schemas.config import Config
 from replaygate.scoring.scorer import scoring_hash
