@@ -31,7 +31,7 @@ _DAY = "try_cast(regexp_extract(filename, 'day=([^/]*)/[^/]*$', 1) AS DATE) AS d
 # `start_time` is UTC, and would be compared with `now()` in the machine's zone.
 _UTC = "SET TimeZone = 'UTC';\n"
 
-_STOCK_PRELUDE = r"""-- The views of this replaygate store, as it is when the script runs. Run it again to see newer runs.
+_STOCK_PRELUDE = r"""-- The views of this replaygate store as it is now. Run the script again to see newer runs.
 -- Run it in the store's folder, or after: SET VARIABLE store = 'PATH';
 SET VARIABLE replaygate_root = regexp_replace(rtrim(coalesce(getvariable('store'), '.'), '/'), '[[*?]', '[\0]', 'g');
 SET VARIABLE replaygate_manifest = (SELECT max(parse_filename(file))
@@ -41,7 +41,7 @@ SET VARIABLE replaygate_segments = (SELECT segments FROM read_json(
         error('No replaygate store here. First: SET VARIABLE store = ''PATH''')),
     columns = {segments: 'STRUCT(name VARCHAR, superseded JSON[])[]'}, maximum_object_size = 268435456));
 CREATE OR REPLACE TEMP TABLE replaygate_superseded AS SELECT pair ->> 0 AS trace_id, (pair ->> 1)::BIGINT AS revision
-    FROM (SELECT unnest(segment.superseded) AS pair FROM (SELECT unnest(getvariable('replaygate_segments')) AS segment));
+    FROM unnest(getvariable('replaygate_segments')) segments(segment), unnest(segment.superseded) pairs(pair);
 """
 
 

@@ -65,7 +65,7 @@ def rewritten_store(cli, project, shop_file, monkeypatch):
 
 
 def fingerprint(view):
-    return f"SELECT count(*) || ':' || coalesce(md5(string_agg(v::VARCHAR, '' ORDER BY v::VARCHAR)), '') AS f FROM {view} v"
+    return f"SELECT concat(count(*), ':', sum(md5_number_lower(v::VARCHAR))) AS f FROM {view} v"
 
 
 def test_the_documented_python_line_gives_the_same_views(cli, rewritten_store):
