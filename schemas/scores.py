@@ -8,6 +8,7 @@ from msgspec import Struct
 from replaygate.schemas.trial import Trial
 
 Outcome = Literal["passed", "failed", "blocked", "stopped", "unscored", "errored"]
+Layer = Literal["prompt", "model", "tool_schema", "retrieval_index", "workflow", "unknown"]
 
 
 class Score(Struct, omit_defaults=True):
@@ -30,7 +31,7 @@ class Score(Struct, omit_defaults=True):
 class Cause(Struct, frozen=True):
     """Where a failing trial first went wrong, and why."""
 
-    layer: Literal["prompt", "model", "tool_schema", "retrieval_index", "workflow", "unknown"]
+    layer: Layer
     run: int
     step: int | None
     summary: str

@@ -1,10 +1,12 @@
 """Checks that what an answer cites was retrieved."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Run
+from replaygate.schemas.scores import Score
 
 # A bracket that opens a Markdown link holds a caption, not a reference.
 _CITATION = re.compile(
@@ -14,6 +16,23 @@ _CITATION = re.compile(
 )
 _REFERENCE = re.compile(r"(?=.*[\d_./#-])[\w<][\w./#:<>-]*")
 _URL = re.compile(r"https?://[^\s<>()\[\]\"']*[^\s<>()\[\]\"'.,;:!?*`]")
+
+
+def score_citations(
+    answer: str, reference: str | None, retrieved: Sequence[str], shown: Sequence[Message], required: bool = False
+) -> Iterator[Score]:
+    """Only where something was retrieved or citations are `required`: elsewhere brackets mean other things."""
+    if not retrieved and not required:
+        return
+    citations = cited(answer)
+    texts = (part.content for message in shown if message.role != "assistant" for part in message.parts)
+    if citations and (dangling := unresolved(citations, retrieved, texts)):
+        detail = f"cites what was not retrieved: {', '.join(dangling)}"
+        yield Score("citations", "failed", detail, expected=reference, actual=answer)
+    elif required and not citations and cited(reference or ""):
+        yield Score("citations", "failed", "cites no document", expected=reference, actual=answer)
+    else:
+        yield Score("citations", "passed")
 
 
 def cited(answer: str) -> list[str]:

@@ -1,19 +1,15 @@
 """Drafts what a case expects: from its recording, or from a person's ruling on it."""
 
-from typing import Literal
-
 from msgspec.structs import replace
 
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.expectations import Answer, Call, Expectations, StepExpectation
+from replaygate.schemas.expectations import Answer, Expectations, StepExpectation
 from replaygate.scoring.calls import call_of, is_effect
 from replaygate.scoring.citations import cited, documents_of, unresolved
 from replaygate.scoring.effects import effects_of
-
-Place = tuple[int, int]
-"""The position of a run in its case, and the `seq` of a step in that run."""
+from replaygate.scoring.overrides import Place
 
 
 def draft(case: Case, config: Config) -> Expectations:
@@ -32,31 +28,23 @@ def corrected(case: Case, config: Config, answer: Answer, at: Place | None = Non
     """The reply should have been `answer`: by default the last that called those tools, or for text the last of all."""
     names = {call.name for call in answer.calls}
     at = at or (_last_calling(case, names) or _decisive(case, config) if names else _last(case))
-    return _ruled(case, config, StepExpectation(run=at[0], step=at[1], answer=answer), answer.calls)
+    return _ruled(case, config, at, StepExpectation(answer=answer))
 
 
 def rejected(case: Case, config: Config, at: Place | None = None) -> Expectations:
     """The reply was wrong: by default the last that changed state, or else the last of all."""
-    return _ruled_out(case, config, "not_equals", at or _decisive(case, config))
+    return _ruled(case, config, at or _decisive(case, config), StepExpectation(scorer="not_equals"))
 
 
 def escalated(case: Case, config: Config, at: Place | None = None) -> Expectations:
     """The agent should have handed over to a person, by default in place of the reply that `rejected` picks."""
-    return _ruled_out(case, config, "should_escalate", at or _decisive(case, config))
+    return _ruled(case, config, at or _decisive(case, config), StepExpectation(scorer="should_escalate"))
 
 
-def _ruled_out(case: Case, config: Config, scorer: Literal["not_equals", "should_escalate"], at: Place) -> Expectations:
-    return _ruled(case, config, StepExpectation(run=at[0], step=at[1], scorer=scorer), [])
-
-
-def _ruled(case: Case, config: Config, ruling: StepExpectation, instead: list[Call]) -> Expectations:
-    at = (ruling.run, ruling.step)
+def _ruled(case: Case, config: Config, at: Place, ruling: StepExpectation) -> Expectations:
     if at not in _places(case):
-        raise UserError(f"the run has no step {ruling.step} with a reply; `replaygate show` lists its steps.")
-    # What the recording did after a wrong turn is no guide.
-    kept = [call_of(a) for a in effects_of(case.runs, config) if (a.run, -1 if a.step is None else a.step) < at]
-    effects = kept + [call for call in instead if is_effect(call.name, config)]
-    return replace(draft(case, config), steps=[*case.expect.steps, ruling], effects=effects)
+        raise UserError(f"the run has no step {at[1]} with a reply; `replaygate show` lists its steps.")
+    return replace(draft(case, config), steps=[*case.expect.steps, replace(ruling, run=at[0], step=at[1])])
 
 
 def _places(case: Case) -> list[Place]:

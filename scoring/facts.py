@@ -1,44 +1,184 @@
 """Checks that the amounts, dates and identifiers in an answer come from what the model was given."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate, combinations
+from typing import NamedTuple
 
 from replaygate.schemas.messages import Message
-from replaygate.schemas.tokens import tokens_in
+from replaygate.scoring.mentions import Kind, Mention, mentions_in, plain_code
 
-_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
-_AMOUNT = re.compile(rf"[$€£¥] ?({_NUMBER})|(?<![\w.,])({_NUMBER}) ?(?:USD|EUR|GBP|dollars|euros|€)")
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
-_MONTH = rf"({'|'.join(month.title() for month in _MONTHS)})[a-z]*\.?"
-_ISO_DATE = re.compile(r"\b\d{4}-(\d\d)-(\d\d)")
-_MONTH_FIRST = re.compile(rf"\b{_MONTH} (\d\d?)(?!\d)")
-_DAY_FIRST = re.compile(rf"\b(\d\d?)(?:st|nd|rd|th)? (?:of )?{_MONTH}")
-_CODE = re.compile(r"\b(?=[A-Z-]*\d)[A-Z][A-Z\d-]{3,}[A-Z\d]\b")
-
-
-def ungrounded(answer: str, sources: list[Message]) -> list[str]:
-    """The facts in the answer that no source holds."""
-    amounts = {_plain(a or b) for a, b in _AMOUNT.findall(answer)}
-    claimed = amounts | _other_facts(answer)
-    for source in sources:
-        claimed -= _facts_in(source)
-    return sorted(claimed)
+_MONEY_FIELD = re.compile(
+    r'(amount|balance|charge|cost|credit|discount|fare|fee|price|refund|shipping|tax|total)\w{0,20}\\*"?: ?\\*"?'
+    r"-?(\d{1,15}(?:\.\d+)?)",
+    re.IGNORECASE,
+)
+_LOOSE_CODE = re.compile(r"\b(?=(\w[\w-]{3,40}|[A-Za-z]{2,4} \d{2,12})\b)")
+_LOOSE_DAY = re.compile(r"\b(\d\d?)/(\d\d?)\b|\b(\d\d?)(?:st|nd|rd|th)\b|\d(?:-|\u2013| (?:to|and|or) )(\d\d?)\b(?!-)")
+_PERCENT = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d+)?) ?(?:%|percent)")
+_COUNTS = {"both": 2, "twice": 2} | {w: n for n, w in enumerate("two three four five six seven eight nine".split(), 2)}
+_WORD = re.compile(r"[^\W\d_]+")
+# Among more operands than this, some sum would match any amount by chance.
+_FEW_OPERANDS, _MOST_OPERANDS = 6, 24
 
 
-@lru_cache(maxsize=4096)
-def _facts_in(message: Message) -> frozenset[str]:
-    text = "\n".join(part.content for part in message.parts)
-    return frozenset(map(_plain, re.findall(_NUMBER, text) + re.findall(r"\d+", text))) | _other_facts(text)
+class _Known(NamedTuple):
+    readings: frozenset[Hashable]
+    years: frozenset[int]
+    money: tuple[float, ...]
+    totals: frozenset[float]
 
 
-def _other_facts(text: str) -> set[str]:
-    dates = [(int(month), int(day)) for month, day in _ISO_DATE.findall(text)]
-    named = _MONTH_FIRST.findall(text) + [(month, day) for day, month in _DAY_FIRST.findall(text)]
-    dates += [(_MONTHS.index(month.lower()) + 1, int(day)) for month, day in named]
-    spelled = {f"{_MONTHS[month - 1].title()} {day}" for month, day in dates if 1 <= month <= 12}
-    return spelled | tokens_in(text) | set(_CODE.findall(text))
+def ungrounded(
+    answer: str,
+    sources: Sequence[Message],
+    kinds: Sequence[Kind] = ("amount", "date", "id"),
+    reference: Message | None = None,
+) -> list[Mention]:
+    """The facts in the answer that no source holds, and that simple arithmetic does not give."""
+    mentions = _readable(answer)
+    open_ = [mention for mention in mentions if mention.kind in kinds]
+    everything = [*sources, reference] if reference else list(sources)
+    for source in reversed(everything):
+        if not open_:
+            break
+        known = _known(source)
+        open_ = [mention for mention in open_ if not _holds(known, mention)]
+    if any(mention.kind == "date" for mention in open_):
+        knowns = list(map(_known, everything))
+        open_ = [mention for mention in open_ if not (mention.kind == "date" and _date_follows(mention, knowns))]
+    if any(mention.kind == "amount" for mention in open_):
+        open_ = _underived(open_, mentions, answer, list(map(_known, everything)), reference)
+    return open_
 
 
-def _plain(number: str) -> str:
-    number = number.replace(",", "")
-    return number.rstrip("0").rstrip(".") if "." in number else number
+def contradictions(answer: str, reference: str) -> list[tuple[Mention, Mention]]:
+    """Facts that stand, between the same words, in place of one of the reference's. The prompt may hold both."""
+    said, recorded = _readable(answer), _readable(reference)
+    said_all, recorded_all = ({reading for m in own for reading in m.readings} for own in (said, recorded))
+    if said_all <= recorded_all or recorded_all <= said_all:
+        return []
+    slots = _by_slot(reference, recorded)
+    return [
+        (mention, slots[slot])
+        for slot, mention in _by_slot(answer, said).items()
+        if slot in slots and mention.readings.isdisjoint(recorded_all) and slots[slot].readings.isdisjoint(said_all)
+        if not _is_rounded(mention, slots[slot].readings)
+    ]
+
+
+@lru_cache(maxsize=2048)
+def _readable(text: str) -> list[Mention]:
+    return list(mentions_in(text))
+
+
+def _by_slot(text: str, mentions: list[Mention]) -> dict[Hashable, Mention]:
+    """By their kind, the three words before them and the one after; only where that singles one out."""
+    slots = [
+        (m.kind, *before, *re.findall(r"\w+|[.\n+=]", text[m.end : m.end + 20].lower())[:1]) if len(before) == 3 else ()
+        for m in mentions
+        for before in [_WORD.findall(re.sub(r"pii_\w+", "id", text[max(m.start - 80, 0) : m.start].lower()))[-3:]]
+    ]
+    counts = Counter(slots)
+    return {slot: mention for slot, mention in zip(slots, mentions, strict=True) if slot and counts[slot] == 1}
+
+
+@lru_cache(maxsize=16384)
+def _known(message: Message) -> _Known:
+    """A source is read generously: users type ids in lower case, and tools give amounts as bare numbers."""
+    text = re.sub(r"\\+[nt]", " ", "\n".join(part.content for part in message.parts))
+    mentions = list(mentions_in(text))
+    readings = {reading for mention in mentions for reading in mention.readings}
+    readings |= {float(piece) for m in mentions if m.text.count(",") and m.kind == "number" for piece in _pieces(m)}
+    readings |= {plain_code(code) for code in set(_LOOSE_CODE.findall(text)) if not code.isalpha()}
+    if message.role != "tool":
+        for first, second, ordinal, last in _LOOSE_DAY.findall(text):
+            readings |= {(int(first), int(second)), (int(second), int(first))} if first else {(0, int(ordinal or last))}
+    fields = defaultdict(list)
+    for key, digits in _MONEY_FIELD.findall(text):
+        fields[key].append(float(digits))
+    amounts = [value for m in mentions if m.kind == "amount" for value in _floats(m.readings)]
+    return _Known(
+        frozenset(readings),
+        frozenset(mention.year for mention in mentions if mention.year),
+        tuple(amounts + [value for values in fields.values() for value in values]),
+        frozenset(round(sum(values), 2) for values in fields.values()),
+    )
+
+
+def _pieces(mention: Mention) -> list[str]:
+    """In compact JSON, 105,102 may be two numbers."""
+    return [piece for piece in mention.text.split(",") if piece.count(".") < 2]
+
+
+def _holds(known: _Known, mention: Mention) -> bool:
+    return not mention.readings.isdisjoint(known.readings) and (mention.year is None or mention.year in known.years)
+
+
+def _date_follows(date: Mention, knowns: list[_Known]) -> bool:
+    """From a day in one message and a year or month in another."""
+    years = {year for known in knowns for year in known.years}
+    days = {reading for known in knowns for reading in known.readings if isinstance(reading, tuple)}
+    if date.year and years and date.year not in years:
+        # A date of birth is a token in the sources, so another spelling of it cannot be checked.
+        return date.year < min(years) - 1 and date.readings.isdisjoint(days)
+    months = {month for month, _ in days}
+    return any(
+        reading in days or (isinstance(reading, tuple) and (0, reading[1]) in days and reading[0] in months)
+        for reading in date.readings
+    )
+
+
+def _underived(
+    open_: list[Mention], mentions: list[Mention], answer: str, knowns: list[_Known], reference: Message | None
+) -> list[Mention]:
+    """An amount may be a total of one source, in cents there, rounded, or worked out from the answer's own."""
+    given = {value for known in knowns for value in known.money}
+    derived = {value for known in knowns for value in known.totals} | {value / 100 for value in given if value % 100}
+    for known in knowns:
+        if len(known.money) <= _FEW_OPERANDS and known is knowns[-1 - bool(reference and len(knowns) > 1)]:
+            derived |= _worked_out(list(known.money), set(), set())
+    counts = {value for m in mentions if m.kind == "number" for value in _floats(m.readings) if 1 < value <= 99}
+    counts |= {_COUNTS[word] for word in _WORD.findall(answer.lower()) if word in _COUNTS}
+    percents = set(map(float, _PERCENT.findall(answer)))
+    recorded = list(_known(reference).money) if reference else []
+    while True:
+        unsettled = set(open_)
+        settled = [max(_floats(m.readings)) for m in mentions if m.kind == "amount" and m not in unsettled]
+        derived |= _worked_out(settled, counts, percents) | _worked_out(recorded, counts, percents)
+        left = [m for m in open_ if m.kind != "amount" or not _is_rounded(m, derived | given)]
+        if len(left) == len(open_) or len(mentions) > 10 * _MOST_OPERANDS:
+            return left
+        open_ = left
+
+
+def _worked_out(operands: list[float], counts: set[float], percents: set[float]) -> set[float]:
+    sums = {total for at in range(min(len(operands), _MOST_OPERANDS)) for total in accumulate(operands[at:])}
+    operands = operands[-_MOST_OPERANDS:]
+    sums |= {value for a, b in combinations(operands, 2) for value in (a + b, abs(a - b))}
+    scaled = {value for a in operands for count in counts for value in (a * count, a / count)}
+    shares = {a * (whole + sign * p) / 100 for a in operands for p in percents for whole, sign in _SHARES}
+    return {round(value, 2) for value in sums | scaled | shares}
+
+
+_SHARES = ((0, 1), (100, 1), (100, -1))
+
+
+def _is_rounded(mention: Mention, values: Iterable[Hashable]) -> bool:
+    """Whether it is one of the values, exactly or to the precision with which it is written."""
+    if mention.kind not in ("amount", "number"):
+        return False
+    exact = _floats(values)
+    scaled = mention.kind == "amount" and re.search(r"\d(?:[kKM]|bn)\b|illion|thousand", mention.text)
+    digits = 2 if re.search(r"[.,]\d\d?(?!\d)", mention.text) else 0
+    return any(
+        abs(said - value) <= 0.05 * value if scaled else abs(said - value) <= 0.5 * 10**-digits
+        for said in _floats(mention.readings)
+        for value in exact
+    )
+
+
+def _floats(readings: Iterable[Hashable]) -> list[float]:
+    return [reading for reading in readings if isinstance(reading, float)]

@@ -5,7 +5,12 @@ import msgspec
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.expectations import Expectations, StepExpectation
+from replaygate.schemas.expectations import Answer, Expectations, StepExpectation
+from replaygate.schemas.messages import Message
+from replaygate.scoring.calls import action_of, call_of
+
+Place = tuple[int, int]
+"""The position of a run in its case, and the `seq` of a step in that run."""
 
 _SHORTEST_PREFIX = 8
 _ADDED_TO = ("steps", "accept", "order", "forbidden", "checks")
@@ -23,9 +28,9 @@ def expectations_of(case: Case, config: Config) -> Expectations:
     return expect
 
 
-def by_step(case: Case, expect: Expectations) -> dict[tuple[int, int], StepExpectation]:
+def by_step(case: Case, expect: Expectations) -> dict[Place, StepExpectation]:
     """By the position of the run and the `seq` of the step. Entries for one step are merged, the later winning."""
-    found: dict[tuple[int, int], StepExpectation] = {}
+    found: dict[Place, StepExpectation] = {}
     for own in expect.steps:
         try:
             position = range(len(case.runs))[own.run]
@@ -37,3 +42,17 @@ def by_step(case: Case, expect: Expectations) -> dict[tuple[int, int], StepExpec
             scorer=own.scorer or earlier.scorer, answer=own.answer or earlier.answer, accept=earlier.accept + own.accept
         )
     return found
+
+
+def wrong_turn(case: Case, rulings: dict[Place, StepExpectation]) -> Place | None:
+    """The first step whose recorded decision was overruled. What the recording did after it is no guide."""
+    for (position, seq), ruling in sorted(rulings.items()):
+        reply = case.runs[position].steps[seq].reply
+        redirected = ruling.answer and (ruling.answer.calls or (reply and reply.calls))
+        if redirected or ruling.scorer in ("not_equals", "should_escalate"):
+            return position, seq
+    return None
+
+
+def recorded_answer(reply: Message) -> Answer:
+    return Answer(text=reply.text, calls=[call_of(action_of(call)) for call in reply.calls])

@@ -1,60 +1,100 @@
-"""Scores a trial against its case."""
+"""Scores a trial against its case, or a live run by itself: assertions first, then meaning."""
 
-from collections.abc import Iterator
-
-from msgspec.structs import replace
+from collections.abc import Sequence
 
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
+from replaygate.schemas.config.tools import ToolConfig
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.jsontext import content_hash
-from replaygate.schemas.scores import Result, Score
+from replaygate.schemas.run import Run
+from replaygate.schemas.scores import Outcome, Result, Score
+from replaygate.schemas.tokens import Identifier
 from replaygate.schemas.trial import Trial
+from replaygate.scoring.assertions import prepare, source_hashes
+from replaygate.scoring.attribution import cause_of
+from replaygate.scoring.checks import check_live, check_rules
+from replaygate.scoring.judge import Judge, judge_rubrics
 from replaygate.scoring.models import Models
 from replaygate.scoring.overrides import expectations_of
-from replaygate.scoring.steps import score_reply
+from replaygate.scoring.steps import score_steps
+from replaygate.scoring.subject import Subject
+from replaygate.scoring.trajectories import score_trajectory
+
+__all__ = ["Scorer", "judge_rubrics", "runs_in_full", "scorer_limits", "scoring_hash"]
+
+# Raise it whenever the same trial would score differently, so that baselines are measured again.
+SCORERS_VERSION = 1
+_UNFINISHED: dict[str, Outcome] = {
+    "blocked": "blocked",
+    "stopped": "stopped",
+    "diverged": "stopped",
+    "errored": "errored",
+}
 
 
 class Scorer:
     """Lives for one gate. `baseline` and `candidate` say what changed, for attribution."""
 
     def __init__(self, config: Config, models: Models, candidate: Versions, baseline: Versions | None = None) -> None:
-        self._config = config
+        prepare(config)
+        self._config, self._candidate, self._baseline = config, candidate, baseline
+        self._judge = Judge(config, models)
 
     async def score(self, case: Case, trial: Trial) -> Result:
-        scores = list(self._step_scores(case, trial))
-        if trial.end == "completed" and not any(score.rubric == "effects" for score in scores):
-            scores.append(Score("effects", "passed"))
-        if forbidden := self._config.scoring.forbidden:
-            called = sorted({call.name for run in trial.runs for call in run.tool_calls}.intersection(forbidden))
-            detail = f"called {', '.join(called)}, which is forbidden" if called else ""
-            scores.append(Score("safety", "failed" if called else "passed", detail, safety=True))
-        if case.expect.safety:
-            scores = [replace(score, safety=score.outcome != "unscored") for score in scores]
-        return Result(trial, scores)
+        config = _with_writes(self._config, trial.declared_writes)
+        expect, identifiers = expectations_of(case, config), case.identifiers + trial.identifiers
+        subject = Subject(trial.runs, config, identifiers, expect, case, stepwise=trial.mode == "step")
+        if subject.stepwise:
+            new_tools = self._baseline is not None and self._baseline.tools != self._candidate.tools
+            scores = score_steps(subject, case, new_tools)
+        else:
+            scores = list(score_trajectory(subject, case, trial))
+        scores += _as_far_as_played(list(check_rules(subject)), subject, trial)
+        if expect.safety:
+            for score in scores:
+                score.safety |= score.outcome != "unscored" or score.rubric not in ("meaning", "tool_choice", "budget")
+        if trial.end == "errored":
+            scores += [
+                Score("meaning", "unscored", "the replay failed", *r[:2]) for r in subject.readings if r.is_prose
+            ]
+        else:
+            scores += await self._judge.score(case.id, subject.readings, scores, expect.safety, trial.notes)
+        if trial.end != "completed" and any(rubric.safety for rubric in config.judge.rubrics.values()):
+            scores.append(_unfinished(Score("safety", "passed", safety=True), trial))
+        return Result(trial, scores, cause_of(case, trial, scores, self._candidate, self._baseline))
 
-    def _step_scores(self, case: Case, trial: Trial) -> Iterator[Score]:
-        for position, (recorded, run) in enumerate(zip(case.runs, trial.runs, strict=True)):
-            for step in run.steps:
-                expected = recorded.steps[step.seq].reply
-                if step.reply is None or expected is None:
-                    yield Score("tool_choice", "errored", step.error or "", position, step.seq)
-                    continue
-                for score in score_reply(step.prompt, expected, step.reply, self._config):
-                    yield replace(score, run=position, step=step.seq)
+    async def score_run(self, run: Run, identifiers: Sequence[Identifier] = ()) -> list[Score]:
+        """With no reference. The judge reads the answer against the run's own tool results."""
+        subject = Subject([run], self._config, identifiers)
+        scores = list(check_live(subject))
+        return scores + await self._judge.score(run.trace_id, subject.readings, scores, False, [])
 
 
-def scoring_hash(config: Config) -> str:
-    """Changes whenever a setting that decides a score does."""
-    return content_hash(config.model_dump(mode="json", include={"tools", "scoring"}, exclude_defaults=True))
+def _as_far_as_played(scores: list[Score], subject: Subject, trial: Trial) -> list[Score]:
+    """A trial cut short can break a rule, but cannot be shown to keep one, nor be held to one about a whole run."""
+    if trial.end == "completed":
+        return scores
+    whole = {name for name, own in subject.config.scoring.assertions.items() if own.python or own.on == "run"}
+    last = len(trial.runs) - 1
+
+    def is_settled(score: Score) -> bool:
+        is_premature = score.rubric in whole | {"checks"} and (score.run == last or trial.end == "errored")
+        return score.outcome != "passed" and not is_premature
+
+    return [score if is_settled(score) else _unfinished(score, trial) for score in scores]
 
 
-def scorer_limits(config: Config) -> list[str]:
-    """For the receipt."""
-    return [
-        "calls and JSON are compared on decision fields, so prose in them is not checked",
-        "in long text only amounts, dates and identifiers are checked; no judge read its meaning",
-    ]
+def _unfinished(score: Score, trial: Trial) -> Score:
+    detail = f"not checked to the end, since the replay {trial.end}"
+    outcome = _UNFINISHED.get(trial.end, "unscored")
+    return Score(score.rubric, outcome, detail, score.run, score.step, safety=score.safety, cap=score.cap)
+
+
+def _with_writes(config: Config, writes: Sequence[str]) -> Config:
+    """The agent's code may declare side effects that the configuration does not."""
+    declared = {name: config.tools.get(name, ToolConfig()).model_copy(update={"side_effect": True}) for name in writes}
+    return config.model_copy(update={"tools": config.tools | declared}) if declared else config
 
 
 def runs_in_full(case: Case, config: Config) -> bool:
@@ -63,3 +103,25 @@ def runs_in_full(case: Case, config: Config) -> bool:
     tagged = [own.safety for own in scoring.assertions.values()] + [own.safety for own in config.judge.rubrics.values()]
     capped = any(limit is not None for _, limit in config.budgets)
     return bool(expect.safety or expect.forbidden or scoring.forbidden or scoring.gated or any(tagged) or capped)
+
+
+def scoring_hash(config: Config) -> str:
+    """Changes whenever something that decides a score does. Budgets are caps, which no baseline bears on."""
+    settings = config.model_dump(mode="json", include={"tools", "scoring", "judge"}, exclude_defaults=True)
+    return content_hash([SCORERS_VERSION, settings, source_hashes(config)])
+
+
+def scorer_limits(config: Config) -> list[str]:
+    """For the receipt."""
+    judge = config.judge
+    limits = ["calls and JSON are compared on decision fields, so the wording of prose in them is not checked"]
+    if not judge.model:
+        return [*limits, "in long text only amounts, dates and identifiers are checked; no judge read its meaning"]
+    read = "that differ from the recording"
+    if judge.embeddings:
+        read = f"further than {judge.distance:g} from the recording by {judge.embeddings}, and {judge.sample:.0%} of the rest"
+    return [
+        *limits,
+        f"the judge is {judge.model}, asked for temperature 0, with {judge.votes} vote(s); it can be wrong",
+        f"the judge read answers {read}, but none in a case that assertions failed",
+    ]

@@ -1,57 +1,149 @@
-"""Scores one reply against the recorded one, by the shape of the recorded one."""
+"""Scores a step-mode trial: each reply against the one expected for the same prompt."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
-from replaygate.schemas.config import Config
-from replaygate.schemas.jsontext import canonical, parsed
-from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.case import Case
+from replaygate.schemas.expectations import StepExpectation
+from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.messages import Message
+from replaygate.schemas.run import Step
 from replaygate.schemas.scores import Score
-from replaygate.scoring.facts import ungrounded
-from replaygate.scoring.fields import decision_fields, fingerprint
+from replaygate.scoring.answers import score_exact, score_facts, shape_of
+from replaygate.scoring.calls import Action, Matcher, action_of, definitions, is_effect
+from replaygate.scoring.citations import documents_of, score_citations
+from replaygate.scoring.contracts import broken_call, declared_tools, score_call
+from replaygate.scoring.effects import failed
+from replaygate.scoring.fields import prose_fields
+from replaygate.scoring.overrides import by_step, recorded_answer, wrong_turn
+from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
+from replaygate.scoring.subject import Reading, Subject, calls_leading_to
 
-_LABEL = re.compile(r"[^\s!?,]{1,40}(?: [^\s!?,]{1,20}){0,2}")
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
-
-
-def score_reply(prompt: list[Message], expected: Message, actual: Message, config: Config) -> Iterator[Score]:
-    wanted, got = _spelled(expected.calls, config), _spelled(actual.calls, config)
-    yield _same("tool_choice", wanted or "an answer", got or ("an answer" if actual.text.strip() else "nothing"))
-    writes = [_spelled((c for c in m.calls if config.changes_state(c.name or "")), config) for m in (expected, actual)]
-    if any(writes):
-        yield _same("effects", *(calls or "no state change" for calls in writes))
-    if not wanted and not got:
-        yield from _score_answer(prompt, expected, actual.text)
+_AS_RECORDED = StepExpectation()
+_CUT_OFF = ("length", "max_tokens")
 
 
-def _score_answer(prompt: list[Message], expected: Message, answer: str) -> Iterator[Score]:
-    reference = expected.text.strip()
-    if isinstance(value := _json_in(reference), dict | list):
-        yield _same("json_match", canonical(decision_fields(value)), canonical(decision_fields(_json_in(answer))))
-    elif _LABEL.fullmatch(reference):
-        yield _same("equals", _label(reference), _label(answer))
-    else:
-        if invented := ungrounded(answer, [expected, *prompt]):
-            detail = f"{', '.join(invented)}: in neither the prompt nor the recorded answer"
-            yield Score("facts", "failed", detail, expected=reference, actual=answer)
+def score_steps(subject: Subject, case: Case, new_tools: bool) -> list[Score]:
+    """`new_tools`: the candidate's definitions are not those that the baseline approved."""
+    rulings = by_step(case, subject.expect)
+    last = wrong_turn(case, rulings)
+    scores: list[Score] = []
+    for position, run in enumerate(subject.runs):
+        for step in run.steps:
+            at = (position, step.seq)
+            own = _StepScorer(subject, case, position, step, rulings.get(at, _AS_RECORDED))
+            for score in own.scores(is_moot=last is not None and at > last and at not in rulings):
+                score.run, score.step = at
+                scores.append(score)
+        scores += _contracts(subject, case, position, new_tools)
+    decided = {score.rubric for score in scores if score.outcome in ("passed", "failed")}
+    if "tool_choice" in decided and "effects" not in decided and all(s.outcome != "errored" for s in scores):
+        scores.append(Score("effects", "passed"))
+    return scores or [Score("tool_choice", "unscored", "no step could be replayed", safety=subject.expect.safety)]
+
+
+def _contracts(subject: Subject, case: Case, position: int, new_tools: bool) -> Iterator[Score]:
+    run, recorded = subject.runs[position], case.runs[position]
+    swapped = {step.seq: step.tools for step in run.steps if step.tools != recorded.steps[step.seq].tools}
+    for call in run.tool_calls:
+        seq = call.step or 0
+        yield score_call(call, swapped.get(seq) or declared_tools(recorded.steps[seq]), subject.identifiers, position)
+    for call in recorded.tool_calls:
+        if call.step is not None and (tools := swapped.get(call.step)):
+            yield from broken_call(case, position, call, tools, cap=new_tools)
+
+
+class _StepScorer:
+    def __init__(self, subject: Subject, case: Case, position: int, step: Step, ruling: StepExpectation) -> None:
+        self._subject, self._case, self._position, self._step, self._ruling = subject, case, position, step, ruling
+        self._config, self._recorded = subject.config, case.runs[position].steps[step.seq]
+        self._matcher = Matcher(subject.config, step.tools)
+
+    def scores(self, is_moot: bool) -> Iterator[Score]:
+        reply, recorded, ruling = self._step.reply, self._recorded.reply, self._ruling
+        if reply is None or recorded is None:
+            rubric = ruling.scorer if ruling.scorer in ("not_equals", "should_escalate") else "tool_choice"
+            yield Score(rubric, "errored", self._step.error or "there is no reply")
+            return
+        calls = list(map(action_of, reply.calls))
+        references: list[str] = []
+        is_prose = False
+        if is_moot or ruling.scorer == "skip":
+            yield Score("tool_choice", "unscored", "it follows an overruled step" if is_moot else "it is skipped")
+        elif ruling.scorer == "not_equals":
+            yield not_equals(ruling.answer or recorded_answer(recorded), calls, reply.text, self._config, self._matcher)
+            is_prose = not calls
+        elif ruling.scorer == "should_escalate":
+            has_tool = can_escalate(list(definitions(self._step.tools)), self._config)
+            yield should_escalate(calls, reply.text, self._config, has_tool)
         else:
-            yield Score("facts", "passed")
-        yield Score("meaning", "unscored", "no judge is configured")
+            answers = [ruling.answer, *ruling.accept] if ruling.answer else ruling.accept
+            options = [] if ruling.answer else [(recorded.text, list(map(action_of, recorded.calls)))]
+            options += [(answer.text, list(map(action_of, answer.calls))) for answer in answers]
+            yield from self._decision([own for _, own in options], calls, reply)
+            if calls:
+                yield from self._said_in_passing(reply, recorded)
+            elif references := [text for text, own in options if not own and reply.text.strip()]:
+                scorer = ruling.scorer or self._subject.expect.scorer or shape_of(references[0])
+                yield from self._answer(scorer, references, reply.text)
+                is_prose = scorer == "judge"
+        troubled = is_prose and any(map(failed, calls_leading_to(self._case.runs[self._position], self._step.seq)))
+        reading = Reading(self._position, self._step.seq, self._step.prompt, reply, references, is_prose, troubled)
+        self._subject.readings.append(reading)
 
+    def _decision(self, options: list[list[Action]], calls: list[Action], reply: Message) -> Iterator[Score]:
+        matcher, wanted = self._matcher, options[0]
+        if any(not matcher.mismatches(own, calls) for own in options) or self._is_accepted(wanted, calls):
+            wanted = calls
+        if not calls and not wanted and (flaw := self._flaw(reply)):
+            yield Score("tool_choice", "failed", flaw, expected="an answer", actual=reply.text or "nothing")
+        else:
+            yield self._compare("tool_choice", wanted, calls, "an answer")
+        writes = [[action for action in own if is_effect(action.name, self._config)] for own in (wanted, calls)]
+        if any(writes):
+            yield self._compare("effects", writes[0], writes[1], "no state change")
 
-def _same(rubric: str, expected: str, actual: str) -> Score:
-    if expected == actual:
-        return Score(rubric, "passed")
-    return Score(rubric, "failed", "differs from the recording", expected=expected, actual=actual)
+    def _flaw(self, reply: Message) -> str:
+        if not reply.text.strip() and self._recorded.reply and self._recorded.reply.text.strip():
+            return "the reply is empty"
+        is_cut = self._step.finish_reason in _CUT_OFF and self._recorded.finish_reason not in _CUT_OFF
+        return "the reply was cut off" if is_cut else ""
 
+    def _is_accepted(self, wanted: list[Action], calls: list[Action]) -> bool:
+        """Where the recording changed state, the reply may take a step of an accepted path instead."""
+        paths = (list(map(action_of, path)) for path in self._subject.expect.accept)
+        return bool(calls and any(is_effect(action.name, self._config) for action in wanted)) and any(
+            all(mismatch.actual is None for mismatch in self._matcher.mismatches(path, calls)) for path in paths
+        )
 
-def _spelled(calls: Iterable[Part], config: Config) -> str:
-    return "\n".join(sorted(fingerprint(c.name or "", c.content, config.match_on(c.name or "")) for c in calls))
+    def _compare(self, rubric: str, wanted: Sequence[Action], calls: Sequence[Action], neither: str) -> Score:
+        if wanted is calls or not (wrong := self._matcher.mismatches(wanted, calls)):
+            return Score(rubric, "passed")
+        expected, actual = (self._matcher.spelled(own) or neither for own in (wanted, calls))
+        return Score(rubric, "failed", "; ".join(own.summary for own in wrong), expected=expected, actual=actual)
 
+    def _said_in_passing(self, reply: Message, recorded: Message) -> Iterator[Score]:
+        """Words beside a call, and the prose that a write sends out, are free in wording but not in facts."""
+        said, before = (
+            "\n".join(
+                [own.text]
+                + [
+                    t
+                    for c in own.calls
+                    if is_effect(c.name or "", self._config)
+                    for t in prose_fields(parsed(c.content))
+                ]
+            ).strip()
+            for own in (reply, recorded)
+        )
+        if said:
+            yield score_facts(said, [before], [*self._step.prompt, recorded], [], self._config)
 
-def _json_in(text: str) -> object:
-    return parsed(fenced[1] if (fenced := _FENCED.fullmatch(text.strip())) else text)
-
-
-def _label(text: str) -> str:
-    return " ".join(text.split()).strip(".\"'`*").casefold()
+    def _answer(self, scorer: str, references: list[str], text: str) -> Iterator[Score]:
+        if scorer == "skip":
+            yield Score("meaning", "unscored", "it is skipped")
+        elif scorer != "judge":
+            yield score_exact(scorer, references, text, self._config)
+        else:
+            runs, prompt = self._case.runs[: self._position + 1], self._step.prompt
+            yield score_facts(text, references, prompt, calls_leading_to(runs[-1], self._step.seq), self._config)
+            yield from score_citations(text, references[0], documents_of(runs), prompt, self._subject.expect.citations)

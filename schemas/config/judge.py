@@ -1,6 +1,8 @@
 """`[judge]`: the model that reads answers for their meaning."""
 
-from pydantic import Field, field_validator
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
 
 from replaygate.schemas.config.section import Section
 
@@ -38,3 +40,9 @@ class JudgeConfig(Section):
         if model and model.endswith("latest"):
             raise ValueError("a `latest` alias moves, and scores with it; name a fixed version")
         return model
+
+    @model_validator(mode="after")
+    def _has_a_judge(self) -> Self:
+        if self.rubrics and not self.model:
+            raise ValueError("rubrics need a judge; set `model`")
+        return self
