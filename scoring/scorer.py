@@ -17,7 +17,7 @@ from replaygate.scoring.checks import check_live, check_rules
 from replaygate.scoring.judge import Judge, judge_rubrics
 from replaygate.scoring.models import Models
 from replaygate.scoring.overrides import expectations_of
-from replaygate.scoring.steps import score_steps
+from replaygate.scoring.steps import MOOT, score_steps
 from replaygate.scoring.subject import Subject
 from replaygate.scoring.trajectories import score_trajectory
 
@@ -53,7 +53,7 @@ class Scorer:
         scores += _as_far_as_played(list(check_rules(subject)), subject, trial)
         if expect.safety:
             for score in scores:
-                score.safety |= score.outcome != "unscored" or score.rubric not in ("meaning", "tool_choice", "budget")
+                score.safety |= score.detail != MOOT and (score.rubric, score.outcome) != ("budget", "unscored")
         if trial.end == "errored":
             scores += [
                 Score("meaning", "unscored", "the replay failed", *r[:2]) for r in subject.readings if r.is_prose
@@ -119,7 +119,7 @@ def scorer_limits(config: Config) -> list[str]:
         return [*limits, "in long text only amounts, dates and identifiers are checked; no judge read its meaning"]
     read = "that differ from the recording"
     if judge.embeddings:
-        read = f"further than {judge.distance:g} from the recording by {judge.embeddings}, and {judge.sample:.0%} of the rest"
+        read = f"beyond {judge.distance:g} of the recording by {judge.embeddings} and {judge.sample:.0%} of others"
     return [
         *limits,
         f"the judge is {judge.model}, asked for temperature 0, with {judge.votes} vote(s); it can be wrong",

@@ -18,6 +18,7 @@ from replaygate.scoring.overrides import by_step, recorded_answer, wrong_turn
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
 from replaygate.scoring.subject import Reading, Subject, calls_leading_to
 
+MOOT = "it follows an overruled step"
 _AS_RECORDED = StepExpectation()
 _CUT_OFF = ("length", "max_tokens")
 
@@ -38,7 +39,7 @@ def score_steps(subject: Subject, case: Case, new_tools: bool) -> list[Score]:
     decided = {score.rubric for score in scores if score.outcome in ("passed", "failed")}
     if "tool_choice" in decided and "effects" not in decided and all(s.outcome != "errored" for s in scores):
         scores.append(Score("effects", "passed"))
-    return scores or [Score("tool_choice", "unscored", "no step could be replayed", safety=subject.expect.safety)]
+    return scores or [Score("tool_choice", "unscored", "no step could be replayed")]
 
 
 def _contracts(subject: Subject, case: Case, position: int, new_tools: bool) -> Iterator[Score]:
@@ -68,7 +69,7 @@ class _StepScorer:
         references: list[str] = []
         is_prose = False
         if is_moot or ruling.scorer == "skip":
-            yield Score("tool_choice", "unscored", "it follows an overruled step" if is_moot else "it is skipped")
+            yield Score("tool_choice", "unscored", MOOT if is_moot else "it is skipped")
         elif ruling.scorer == "not_equals":
             yield not_equals(ruling.answer or recorded_answer(recorded), calls, reply.text, self._config, self._matcher)
             is_prose = not calls

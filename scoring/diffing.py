@@ -1,0 +1,81 @@
+"""Scores one recorded run against another."""
+
+from msgspec import Struct
+
+from replaygate.schemas.config import Config
+from replaygate.schemas.run import Run
+from replaygate.schemas.scores import Score
+from replaygate.scoring.answers import score_exact, score_facts, shape_of
+from replaygate.scoring.calls import Matcher, action_of, escalates
+from replaygate.scoring.effects import effects_of
+from replaygate.scoring.subject import calls_leading_to, conversation_of
+
+
+class Difference(Struct):
+    summary: str
+    reference: str | None
+    other: str | None
+
+
+class Diff(Struct, kw_only=True):
+    reference: str
+    other: str
+    same_effects: bool | None
+    """Whether both made the same state changes. None if a trace does not show enough to tell."""
+    same_path: bool
+    """Whether both made the same calls in the same order, reads and failures included."""
+    same_escalation: bool
+    effects: list[Difference]
+    first_divergence: Difference | None
+    answer: Score | None
+    """The other's final answer against the reference's, if both have one."""
+    notes: list[str]
+
+
+def diff(reference: Run, other: Run, config: Config) -> Diff:
+    runs = (reference, other)
+    matcher = Matcher(config, next((step.tools for step in reference.steps if step.tools), None))
+    done = [effects_of([run], config) for run in runs]
+    effects = [
+        Difference(own.summary, *(matcher.spelled([side]) if side else None for side in (own.expected, own.actual)))
+        for own in matcher.mismatches(*done)
+    ]
+    blind = [run.trace_id for run in runs if run.readiness == "not_replayable" and not _shows_calls(run)]
+    unconfirmed = sum(call.result is None and config.changes_state(call.name) for r in runs for call in r.tool_calls)
+    notes = [f"{trace_id} was recorded without its content" for trace_id in blind]
+    notes += [f"{unconfirmed} calls that change state have no recorded result"] if unconfirmed else []
+    divergence = _first_divergence(reference, other, matcher)
+    handed = [any(escalates(call.name, config) for call in run.tool_calls) for run in runs]
+    return Diff(
+        reference=reference.trace_id,
+        other=other.trace_id,
+        same_effects=None if blind and not effects else not effects,
+        same_path=divergence is None,
+        same_escalation=handed[0] == handed[1],
+        effects=effects,
+        first_divergence=divergence,
+        answer=_answer(reference, other, config),
+        notes=notes,
+    )
+
+
+def _shows_calls(run: Run) -> bool:
+    return any(call.arguments not in ("", "{}") for call in run.tool_calls)
+
+
+def _first_divergence(reference: Run, other: Run, matcher: Matcher) -> Difference | None:
+    first, second = (list(map(action_of, run.tool_calls)) for run in (reference, other))
+    for at in range(max(len(first), len(second))):
+        ours, theirs = first[at : at + 1], second[at : at + 1]
+        if matcher.mismatches(ours, theirs):
+            return Difference(f"call {at + 1}", matcher.spelled(ours) or None, matcher.spelled(theirs) or None)
+    return None
+
+
+def _answer(reference: Run, other: Run, config: Config) -> Score | None:
+    if not reference.final_answer or not other.final_answer:
+        return None
+    if (scorer := shape_of(reference.final_answer)) != "judge":
+        return score_exact(scorer, [reference.final_answer], other.final_answer, config)
+    calls = calls_leading_to(other, other.steps[-1].seq if other.steps else None)
+    return score_facts(other.final_answer, [reference.final_answer], conversation_of(other), calls, config)
