@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.inference import inferred_tools
 from replaygate.replay.sampling import Drawn
+from replaygate.replay.trajectory.user import user_script
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.run import Run
@@ -37,7 +38,7 @@ def cases_of(store: Store, config: Config, drawn: Sequence[Drawn]) -> list[Case]
     ]
     for case in cases:
         _complete_results(case.runs)
-        case.expect = draft(case, config)
+        case.expect, case.user = draft(case, config), user_script(case)
     _infer_missing_tools(cases)
     return cases
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import msgspec
 
+from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.bench import Bench, Progress
 from replaygate.replay.receipt import receipt_of
 from replaygate.replay.release.base import Reference
@@ -16,7 +17,9 @@ from replaygate.schemas.decision import EXIT_CODES, Decision
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.report import Report
 from replaygate.schemas.scores import Result
+from replaygate.schemas.trial import Trial
 from replaygate.scoring.comparison import Comparison, Job, all_jobs, decide
+from replaygate.scoring.contracts import broken_calls
 from replaygate.scoring.scorer import runs_in_full, scoring_hash
 
 
@@ -45,6 +48,9 @@ class Gate:
             return self.inconclusive(f"this gate set has no baseline in {self.bench.candidate.mode} mode; {remedy}")
         if self._baseline.scoring_hash != scoring_hash(self._config):
             return self.inconclusive(f"the baseline was scored under other settings; {remedy}")
+        if broken := self._broken_contracts():
+            reason = f"the new tool definitions refuse calls that were recorded in {len(broken)} cases"
+            return self._report(Decision(verdict="block", reason=reason), broken)
         return None
 
     async def run(self, progress: Progress) -> Report:
@@ -74,6 +80,17 @@ class Gate:
 
     def inconclusive(self, reason: str, results: Sequence[Result] = ()) -> Report:
         return self._report(Decision(verdict="inconclusive", reason=reason), list(results))
+
+    def _broken_contracts(self) -> list[Result]:
+        tools, mode = self.bench.candidate.tools, self.bench.candidate.mode
+        unchanged = self._baseline and self._baseline.candidate.tools == self.bench.versions.tools
+        if tools is None or unchanged or (definitions := read_tools(tools)) is None:
+            return []
+        return [
+            Result(Trial(case_id=case.id, repeat=0, mode=mode, runs=[], end="stopped", detail="not replayed"), scores)
+            for case in self._cases
+            if (scores := broken_calls(case, definitions))
+        ]
 
     def _safety_jobs(self) -> list[Job]:
         """Quarantine takes a case out of the statistics, but nothing takes it out of the safety checks."""
