@@ -51,8 +51,8 @@ def candidate_options(command: Callable[..., None]) -> Callable[..., None]:
         candidate = Candidate(
             mode=implied,
             model=model,
-            prompt=_text(prompt),
-            tools=_text(tools),
+            prompt=read_part(prompt),
+            tools=read_part(tools),
             agent=agent,
             command=agent_command,
             directory=str(Path.cwd()),
@@ -87,7 +87,7 @@ def replaying(bench: Bench, repeats: int = 1) -> Iterator[Progress]:
         yield lambda planned, done: bar.update(task, total=(bar.tasks[0].total or 0) + planned, advance=done)
 
 
-def _text(path: Path | None) -> str | None:
+def read_part(path: Path | None) -> str | None:
     try:
         text = path.read_text(encoding="utf-8-sig") if path else None
     except UnicodeDecodeError:
