@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from replaygate.ingest.index import KEYS_FOLDER, keys_file
 from replaygate.ingest.tasks import StoreAddress, run_tasks
 from replaygate.schemas.store.files import Files
-from replaygate.schemas.store.manifest import Manifest, Segment, commit, fence, latest
+from replaygate.schemas.store.manifest import Change, Manifest, Overtaken, Segment, commit, fence, latest
 from replaygate.schemas.store.segments import delete_segment, each, merge_segments
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import SCHEMAS
@@ -97,8 +97,17 @@ def merge(store: Store, segments: Sequence[Segment], edit: Edit | None = None) -
         if present(latest(files)):
             raise
         return False
-    if not (committed := commit(files, change, basis)):
-        delete(files, merged)
+    return commit_added(files, merged, change, basis)
+
+
+def commit_added(files: Files, added: Iterable[Segment], change: Change, basis: Manifest) -> bool:
+    """False means look again. The new files are deleted only if it is certain that no manifest names them."""
+    try:
+        committed = commit(files, change, basis)
+    except Overtaken:
+        return False
+    if not committed:
+        delete(files, added)
     return committed
 
 

@@ -10,13 +10,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from replaygate.ingest.amending import Amender, Plan, revisions_in
-from replaygate.ingest.compaction import delete
+from replaygate.ingest.compaction import commit_added
 from replaygate.ingest.index import Index
 from replaygate.ingest.reading.run import run_of
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.ingest.tombstones import Tombstones
 from replaygate.schemas.config import Config
-from replaygate.schemas.store.manifest import Manifest, Segment, commit, latest
+from replaygate.schemas.store.manifest import Manifest, Segment, latest
 from replaygate.schemas.store.segments import write_segment
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import Snapshot, to_tables
@@ -141,6 +141,4 @@ class Writer:
                 kept.append(replace(segment, superseded=segment.superseded + old) if old else segment)
             return kept + added
 
-        if not (committed := commit(files, change, basis)):
-            delete(files, added)
-        return committed
+        return commit_added(files, added, change, basis)

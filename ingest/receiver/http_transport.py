@@ -1,15 +1,11 @@
 """OTLP over HTTP, with the health checks and the metrics."""
 
 import asyncio
-import gzip
-import io
 import logging
-import zlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import zstandard
+import pyarrow as pa
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from google.protobuf import json_format
@@ -28,6 +24,7 @@ _PATHS: dict[str, Signal] = {
     "/api/public/otel/v1/traces": "traces",  # Where Langfuse's SDK posts.
 }
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_CODECS = {"identity": None, "gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}  # Arrow's gzip also reads zlib.
 _WORKERS = 8
 _BUFFERED_BYTES = 2 * MAX_REQUEST_BYTES
 _BODY_SECONDS = 60
@@ -36,22 +33,6 @@ _HEADERS = {
     Reason.UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
     Reason.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     Reason.WRONG_METHOD: {"Allow": "POST"},
-}
-
-
-def _deflated(body: bytes, limit: int) -> bytes:
-    inflater = zlib.decompressobj()
-    plain = inflater.decompress(body, limit)
-    if len(plain) < limit and not inflater.eof:
-        raise EOFError
-    return plain
-
-
-_INFLATERS: dict[str, Callable[[bytes, int], bytes]] = {
-    "identity": lambda body, limit: body,
-    "gzip": lambda body, limit: gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit),
-    "deflate": _deflated,
-    "zstd": lambda body, limit: zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(limit),
 }
 
 
@@ -107,8 +88,8 @@ class HttpTransport:
             raise Refusal(Reason.WRONG_METHOD, "use POST")
         if request.content_type not in (_JSON, _PROTOBUF, "application/protobuf"):
             raise Refusal(Reason.UNSUPPORTED, f"set Content-Type to {_PROTOBUF} or {_JSON}")
-        if (encoding := request.headers.get("Content-Encoding", "").strip().lower() or "identity") not in _INFLATERS:
-            raise Refusal(Reason.UNSUPPORTED, f"set Content-Encoding to one of {', '.join(_INFLATERS)}")
+        if (encoding := request.headers.get("Content-Encoding", "").strip().lower() or "identity") not in _CODECS:
+            raise Refusal(Reason.UNSUPPORTED, f"set Content-Encoding to one of {', '.join(_CODECS)}")
         _check_size(request.content_length or 0)
         return signal, encoding
 
@@ -129,9 +110,11 @@ class HttpTransport:
 
     def _accept(self, signal: Signal, chunks: list[bytes], encoding: str, is_json: bool) -> Message:
         self._intake.wait_for_room()
+        body = b"".join(chunks)
         try:
-            body = _INFLATERS[encoding](b"".join(chunks), MAX_REQUEST_BYTES + 1)
-        except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+            if codec := _CODECS[encoding]:
+                body = pa.CompressedInputStream(pa.BufferReader(body), codec).read(MAX_REQUEST_BYTES + 1)
+        except OSError:
             raise Refusal(Reason.MALFORMED, f"the body is not whole {encoding}") from None
         _check_size(len(body))
         return self._intake.accept(signal, body, is_json)

@@ -44,6 +44,10 @@ class Manifest(msgspec.Struct, frozen=True):
     id: str = ""
 
 
+class Overtaken(TimeoutError):
+    """So many others committed meanwhile that nobody can tell whether this commit counted."""
+
+
 Change = Callable[[Manifest], list[Segment] | None]
 
 
@@ -77,15 +81,16 @@ def fence(files: Files) -> Manifest:
     """Fail every commit of files that exist by now. Those that the result does not name can be deleted."""
     while True:
         before = latest(files)
-        if after := _follow(files, before, before.segments, before.sweeps + 1):
-            return after
+        with suppress(Overtaken):
+            if after := _follow(files, before, before.segments, before.sweeps + 1):
+                return after
 
 
 def _follow(files: Files, before: Manifest, segments: tuple[Segment, ...], sweeps: int) -> Manifest | None:
     """The next manifest, or None if another writer made it first."""
     after = Manifest(before.version + 1, segments, sweeps, uuid.uuid4().hex)
     name, content = f"manifest/{after.version:012}.json", msgspec.json.encode(after)
-    unknown = TimeoutError("other writers overtook this commit, so its outcome is unknown")
+    unknown = Overtaken("other writers overtook this commit, so its outcome is unknown")
     try:
         # A storage client that sends a request again may find its own first attempt in the way.
         if not files.create(name, content) and files.read(name) != content:
