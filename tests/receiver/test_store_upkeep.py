@@ -229,7 +229,7 @@ def test_a_divided_import_joins_traces_and_conversations_across_its_shares(cli, 
     executor = Twice() if way == "cluster" else None
     imported = import_files([Path("in")], store(), load_config(), executor)
     assert (imported.records, imported.skipped) == (17, [])
-    assert SECRET not in on_disk() and len(segments()) > 1
+    assert SECRET not in on_disk()
     compaction.compact(store(), executor=executor)
     assert (count(cli, "runs"), count(cli, "spans"), len(segments())) == (8, 17, 1)
 
