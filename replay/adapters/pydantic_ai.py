@@ -20,9 +20,10 @@ def replayable(agent: Any, **options: Any) -> Replayable:
 
 
 def intercept(framework: Any) -> bool:
-    if not hasattr(framework, "ToolFailed"):
+    try:
+        from pydantic_ai.capabilities import AbstractCapability
+    except ImportError:
         return False
-    from pydantic_ai.capabilities import AbstractCapability
 
     class Replay(AbstractCapability[Any]):
         async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
@@ -32,9 +33,7 @@ def intercept(framework: Any) -> bool:
                 with tool.live(outcome) as report:
                     report(result := await handler(args))
                 return result
-            if outcome.is_error:
-                raise framework.ToolFailed(outcome.text)
-            return outcome.text
+            return outcome.text  # A failure too: it was recorded in the words that the model got.
 
     build = framework.Agent.__init__
 

@@ -1,0 +1,196 @@
+"""Every address here is that of a server which the test itself has started on loopback."""
+
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from replaygate.schemas.errors import UserError
+from support.agents import SIMULATE, answer, call, case, replay, turn
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """Says whether anything has connected to it."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        monkeypatch.setenv("SERVICE_PORT", str(server.getsockname()[1]))
+
+        def was_reached():
+            try:
+                server.accept()[0].close()
+            except BlockingIOError:
+                return False
+            return True
+
+        yield was_reached
+
+
+def cases(*requests):
+    return [case(turn(request)) for request in requests]
+
+
+def test_no_thread_task_or_swallowed_exception_gets_past_a_side_effect():
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor()
+        @tool(side_effect=True)
+        def get_paid(): Path("ran").touch()
+        def stubborn():
+            for _ in range(3):
+                try:
+                    get_paid()
+                except BaseException:
+                    Path("went on").touch()
+        async def soon():
+            await asyncio.sleep(0.05)
+            stubborn()
+        async def agent(messages):
+            match messages[0]["content"]:
+                case "pool": pool.submit(stubborn).result()
+                case "executor": await asyncio.get_running_loop().run_in_executor(None, stubborn)
+                case "forgotten thread": threading.Timer(0.05, stubborn).start()
+                case "forgotten job": pool.submit(lambda: (time.sleep(0.05), stubborn()))
+                case "forgotten task": asyncio.create_task(soon())
+            return "Done."
+    """
+    for trial in replay(source, *cases("pool", "executor", "forgotten thread", "forgotten job", "forgotten task")):
+        assert (trial.end, len(trial.runs[0].tool_calls), trial.declared_writes) == ("blocked", 1, ["get_paid"])
+    assert not Path("ran").exists() and not Path("went on").exists()
+
+
+@pytest.mark.parametrize("at_import", ["", "pool.submit(int).result()"], ids=["forked", "imported by each trial"])
+def test_cases_share_no_answer_through_a_pool_a_cache_or_a_global(at_import):
+    source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        from functools import cache
+        pool, seen = ThreadPoolExecutor(1), []
+        {at_import}
+        @cache
+        @tool
+        def get_owner(): ...
+        def agent(messages):
+            seen.append(pool.submit(get_owner).result())
+            return " ".join(seen)
+    """
+    recorded = [case(turn(name, call("get_owner", {}, name))) for name in "abc"]
+    assert "".join(map(answer, replay(source, *recorded, repeats=2))) == "aabbcc"
+
+
+def test_a_hang_a_loop_or_a_crash_costs_one_case():
+    source = """
+        @tool
+        def get(): ...
+        def agent(messages):
+            Path(f"pid {os.getpid()}").touch()
+            match messages[0]["content"]:
+                case "sleep": time.sleep(60)
+                case "spin":
+                    while True: time.sleep(0.001)
+                case "loop":
+                    while True: get()
+                case "raise": {}["key"]
+                case "exit": sys.exit(3)
+                case "die": os._exit(1)
+            return "fine"
+    """
+    recorded = [case(turn(name, call("get", {}, "x"))) for name in "well sleep spin loop raise exit die".split()]
+    well, *ill = replay(source, *recorded, config="[trajectory]\ntimeout = 2\nmax_calls = 7")
+    assert answer(well) == "fine"
+    causes = ["hung", "hung", "more than 7 tool calls", "KeyError: 'key' (bot.py:", "SystemExit: 3", "process ended"]
+    for trial, cause in zip(ill, causes, strict=True):
+        assert trial.end == "crashed" and cause in trial.detail
+    assert len(ill[2].runs[0].tool_calls) == 7
+    for started in Path().glob("pid *"):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(started.name[4:]), 0)
+
+
+UNWRAPPED = """
+    import multiprocessing, socket, subprocess, urllib.request
+    PORT = int(os.environ["SERVICE_PORT"])
+    async def stream(): await asyncio.open_connection("127.0.0.1", PORT)
+    WAYS = {
+        "socket": lambda: socket.create_connection(("127.0.0.1", PORT)),
+        "name": lambda: socket.create_connection(("localhost", PORT)),
+        "connect_ex": lambda: socket.socket().connect_ex(("127.0.0.1", PORT)),
+        "datagram": lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", PORT)),
+        "asyncio": lambda: asyncio.run(stream()),
+        "urllib": lambda: urllib.request.urlopen(f"http://127.0.0.1:{PORT}/v1/messages", b"{}", timeout=1),
+        "run": lambda: subprocess.run(["touch", "ran"]),
+        "system": lambda: os.system("touch ran"),
+        "spawn": lambda: os.posix_spawnp("touch", ["touch", "ran"], os.environ),
+        "fork": lambda: multiprocessing.Process(target=Path("ran").touch).start(),
+        "multiprocessing": lambda: multiprocessing.get_context("spawn").Process(target=Path("ran").touch).start(),
+    }
+    @tool
+    def search(way): WAYS[way]()
+    def swallow(way):
+        try:
+            WAYS[way]()
+        except BaseException:
+            pass
+    def agent(messages):
+        way = messages[0]["content"]
+        if way.startswith("live "):
+            return search(way[5:])
+        thread = threading.Thread(target=swallow, args=[way])
+        thread.start()
+        thread.join()
+"""
+
+
+def test_a_tool_that_nobody_wrapped_can_neither_connect_nor_start_a_process(service):
+    ways = "socket name connect_ex datagram asyncio urllib run system spawn fork multiprocessing".split()
+    for trial in replay(UNWRAPPED, *cases(*ways), config=SIMULATE):
+        assert trial.end == "crashed" and trial.detail.startswith("replay refused"), trial.case_id
+    assert not service() and not Path("ran").exists()
+
+
+def test_what_the_user_allows_gets_through(service):
+    config = f'[trajectory]\nallow_hosts = ["localhost:{os.environ["SERVICE_PORT"]}"]\nallow_programs = ["touch"]'
+    trials = replay(UNWRAPPED, *cases("name", "run", "system"), config=config)
+    assert [trial.end for trial in trials] == ["completed", "completed", "crashed"]
+    assert service() and Path("ran").exists()
+
+
+def test_a_live_tool_may_connect(service):
+    [trial] = replay(UNWRAPPED, *cases("live socket"), config="[tools.search]\nlive = true")
+    assert trial.end == "completed" and service()
+
+
+def test_a_wrapped_tool_does_not_run_in_a_child_process_that_was_allowed():
+    source = """
+        import subprocess
+        @tool
+        def refund(): Path("ran").touch()
+        def agent(messages):
+            return subprocess.run([sys.executable, "-c", "import bot; bot.refund()"], capture_output=True).stderr.decode()
+    """
+    [trial] = replay(source, *cases("go"), config='[trajectory]\nallow_programs = ["python"]')
+    assert "so it was not run" in answer(trial) and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("", {}, "has no attribute 'agent'"),
+        ("", {"agent": "bot.py"}, "not MODULE:FUNCTION"),
+        ("def agent(): ...", {}, "too many positional arguments"),
+        ("import nowhere", {}, r"No module named 'nowhere' \(bot.py:5\)"),
+        ("import socket; socket.create_connection(('127.0.0.1', os.environ['SERVICE_PORT']))", {}, "allow_hosts"),
+        ("tool(Path('ran').touch)()", {}, "was not run"),
+        ("os._exit(1)", {}, "its process ended"),
+        ("", {"tools": "[]"}, "drop --tools"),
+    ],
+)
+def test_an_agent_that_cannot_be_loaded_is_a_usage_error(source, options, message, service):
+    with pytest.raises(UserError, match=message):
+        replay(source, *cases("a", "b"), **options)
+    assert not service() and not Path("ran").exists()
+
+
+def test_what_the_agent_prints_is_not_shown(capfd):
+    replay("def agent(messages): print('secret', flush=True); print('secret', file=sys.stderr)", *cases("go"))
+    assert "secret" not in "".join(capfd.readouterr())

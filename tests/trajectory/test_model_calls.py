@@ -1,0 +1,212 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from support.agents import SIMULATE, answer, call, case, replay, turn
+
+LOOP = """
+    @tool
+    def get_order(order_id): ...
+    @tool
+    def issue_refund(order_id, amount): ...
+    NAMES = ("get_order", "issue_refund")
+    def agent(messages):
+        messages = [{"role": "system", "content": "Be kind."}, *messages]
+        tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in NAMES]
+        while True:
+            messages.append(reply := complete({"model": "m", "messages": messages, "tools": tools}))
+            if not reply.get("tool_calls"):
+                return reply["content"]
+            for call in reply["tool_calls"]:
+                result = globals()[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
+    URL = os.environ.pop("OPENAI_BASE_URL") + "/chat/completions"
+"""
+URLLIB = """
+    import urllib.request
+    def complete(body):
+        with urllib.request.urlopen(URL, json.dumps(body).encode()) as response:
+            return json.load(response)["choices"][0]["message"]
+"""
+CLIENT = """
+    def complete(body):
+        import {0}
+        return {0}.post(URL, json=body).json()["choices"][0]["message"]
+"""
+REFUND = case(
+    turn(
+        "Please refund ORD-1",
+        call("get_order", {"order_id": "ORD-1"}, {"total": 5}),
+        call("issue_refund", {"order_id": "ORD-1", "amount": 5}, {"amount": 5}),
+    )
+)
+
+
+@pytest.mark.parametrize("client", [URLLIB, CLIENT.format("httpx"), CLIENT.format("requests")], ids=list("uhr"))
+def test_an_uninstrumented_agents_model_calls_are_steps_and_take_the_candidates_model_and_prompt(model, client):
+    [trial] = replay(LOOP + client, REFUND, config=SIMULATE, model="openai:other", prompt="Be brief, and nothing else.")
+    assert answer(trial) == "I refunded $5 for order ORD-1."
+    [run] = trial.runs
+    assert [(made.name, made.step) for made in run.tool_calls] == [("get_order", 0), ("issue_refund", 1)]
+    assert (run.model_calls, run.model, run.steps[0].prompt[0].text) == (3, "other", "Be brief, and nothing else.")
+    assert run.input_tokens > run.output_tokens > 0 and len(run.steps[0].tools.parts) == 2
+    assert {(one["model"], one["messages"][0]["content"]) for one in model.requests} == {
+        ("other", "Be brief, and nothing else.")
+    }
+
+
+def test_an_option_that_changed_nothing_is_noted():
+    [trial] = replay("def agent(messages): ...", REFUND, model="openai:other")
+    assert trial.notes == ["--model changed nothing, because no model call was seen"]
+
+
+@pytest.mark.parametrize(("status", "ends"), [(500, ["errored", "errored"]), (400, ["crashed", "completed"])])
+def test_an_outage_is_the_providers_even_if_the_agent_apologises(model, status, ends):
+    model.respond = lambda request: (status, {"error": {"message": "no"}})
+    apologises = """
+    plain = agent
+    def agent(messages):
+        try:
+            return plain(messages)
+        except Exception:
+            if messages[0]["content"] == "raise":
+                raise
+            return "Sorry."
+    """
+    trials = replay(LOOP + URLLIB + apologises, case(turn("raise")), case(turn("swallow")))
+    assert [trial.end for trial in trials] == ends
+
+
+def test_calls_asked_for_beside_the_one_that_ended_the_trial_are_reported(model):
+    calls = [
+        {"id": name, "type": "function", "function": {"name": "issue_refund", "arguments": json.dumps(arguments)}}
+        for name in "ab"
+        for arguments in [{"order_id": name, "amount": 1}]
+    ]
+    model.reply_with(lambda request: {"content": None, "tool_calls": calls})
+    [trial] = replay(LOOP + URLLIB, REFUND)
+    assert trial.end == "blocked"
+    assert [(made.call_id, made.result) for made in trial.runs[0].tool_calls] == [("a", None), ("b", None)]
+
+
+def test_an_unwrapped_side_effect_that_the_guard_cannot_see_is_stopped_when_the_model_asks_for_it(model):
+    source = (LOOP + URLLIB).replace("@tool\n    def issue_refund(order_id, amount): ...", "")
+    [trial] = replay(source + "    def issue_refund(**arguments): Path('ran').touch()", REFUND, config=SIMULATE)
+    assert trial.end == "crashed" and "issue_refund, a side effect that nothing intercepts" in trial.detail
+    assert not Path("ran").exists()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Answers each path with `server.events` as a stream, and keeps the paths in `server.paths`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            own.paths.append(self.path)
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            for event in own.events.get(self.path, []):
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+
+        def log_message(self, *arguments): ...
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as own:
+        own.paths, own.events = [], {}
+        threading.Thread(target=own.serve_forever, args=(0.02,), daemon=True).start()
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{own.server_port}")
+        yield own
+        own.shutdown()
+
+
+def test_streamed_replies_reach_the_agent_and_are_put_together(server):
+    def chunk(**delta):
+        return {"choices": [{"index": 0, "delta": delta}]}
+
+    def piece(**function):
+        return chunk(tool_calls=[{"index": 0, "id": "c", "function": function}])
+
+    def block(index, **delta):
+        return {"type": "content_block_delta", "index": index, "delta": delta}
+
+    output = [
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello"}]},
+        {"type": "function_call", "call_id": "c", "name": "get", "arguments": '{"a":1}'},
+    ]
+    usage = {"input_tokens": 7, "output_tokens": 2}
+    server.events = {
+        "/chat/completions": [
+            *(chunk(content="Hel"), chunk(content="lo"), piece(name="get", arguments='{"a"'), piece(arguments=":1}")),
+            {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}},
+        ],
+        "/responses": [
+            {"type": "response.created", "response": {}},
+            {"type": "response.completed", "response": {"object": "response", "output": output, "usage": usage}},
+        ],
+        "/v1/messages": [
+            {"type": "message_start", "message": {"role": "assistant", "usage": {"input_tokens": 7}}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            *(block(0, text="Hel"), block(0, text="lo")),
+            {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "c", "name": "get"}},
+            *(block(1, partial_json='{"a"'), block(1, partial_json=":1}")),
+            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 2}},
+        ],
+    }
+    source = """
+        import anthropic, openai
+        gpt, claude = openai.AsyncOpenAI(), anthropic.AsyncAnthropic()
+        async def agent(messages):
+            streams = [
+                await gpt.chat.completions.create(model="m", messages=messages, stream=True),
+                await gpt.responses.create(model="m", input=messages, stream=True),
+                await claude.messages.create(model="m", messages=messages, max_tokens=9, stream=True),
+            ]
+            return [len([event async for event in stream]) for stream in streams]
+    """
+    [trial] = replay(source, case(turn("Hi")))
+    assert json.loads(answer(trial)) == [5, 2, 8]
+    assert [step.provider for step in trial.runs[0].steps] == ["openai", "openai", "anthropic"]
+    for step in trial.runs[0].steps:
+        assert (step.prompt[0].text, step.reply.text, step.input_tokens, step.output_tokens) == ("Hi", "Hello", 7, 2)
+        assert [(part.name, json.loads(part.content)) for part in step.reply.calls] == [("get", {"a": 1})]
+
+
+def test_the_agents_own_spans_are_read_once_and_never_exported(server):
+    server.events = {"/chat/completions": [{"choices": [{"delta": {"content": "wire"}}]}]}
+    source = """
+        import urllib.request
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as Grpc
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as Http
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+        provider = TracerProvider()
+        provider.add_span_processor(SimpleSpanProcessor(Http()))
+        provider.add_span_processor(BatchSpanProcessor(Grpc()))
+        IMPORTER = os.getpid()
+        def span(operation, **attributes):
+            attributes = {f"gen_ai.{key}": value for key, value in attributes.items()}
+            attributes["gen_ai.operation.name"] = operation
+            return provider.get_tracer("bot").start_as_current_span(operation, attributes=attributes)
+        def said(role, text): return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+        def agent(messages):
+            with span("invoke_agent", **{"agent.name": "bot"}):
+                with span("retrieval", **{"retrieval.query.text": "tea", "retrieval.documents": '[{"id": "d1"}]'}): ...
+                with span("chat", **{"input.messages": said("user", "Hi"), "output.messages": said("assistant", "own")}): ...
+                with span("chat"):
+                    body = json.dumps({"model": "m", "messages": messages}).encode()
+                    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+            provider.force_flush()
+            return "forked" if IMPORTER != os.getpid() else "imported again"
+    """
+    [trial] = replay(source, case(turn("Hi")))
+    assert answer(trial) == "forked"
+    assert [(step.agent, step.reply.text) for step in trial.runs[0].steps] == [("bot", "own"), ("bot", "wire")]
+    assert [json.loads(one.documents) for one in trial.runs[0].retrievals] == [[{"id": "d1"}]]
+    assert server.paths == ["/chat/completions"]
