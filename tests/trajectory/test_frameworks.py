@@ -1,0 +1,104 @@
+"""The examples, on the real frameworks and the official MCP client."""
+
+import json
+import shlex
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.run import Step
+from support.agents import SIMULATE, answer, call, case, replay, turn
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PYTHON = shlex.quote(sys.executable)
+ORDER = {"order_id": "ORD-1"}
+REFUND = [
+    call("get_order", ORDER, "the order service timed out", is_error=True),
+    call("get_order", ORDER, {"total": 5, "status": "sent"}),
+    call("issue_refund", ORDER | {"amount": 5}, {"amount": 5}),
+]
+
+
+@pytest.fixture(autouse=True)
+def examples(project):
+    shutil.copytree(EXAMPLES, project, dirs_exist_ok=True)
+    yield
+    assert not (project / "refunds.log").exists()
+
+
+def two_turns():
+    """Production kept the tool calls in its history."""
+    history = [Message("assistant", (Part("tool_call", "{}", "c", "get_order"),)), Message("user", (Part("text", "Oh"),))]
+    second = turn("Oh", call("get_order", ORDER, {"total": 5}), steps=[Step(seq=0, prompt=history, reply=None)])
+    return case(turn("Please refund ORD-1", *REFUND), second)
+
+
+@pytest.mark.parametrize("example", ["pydantic_ai_agent", "langgraph_agent", "openai_agents_agent"])
+def test_a_frameworks_tools_are_answered_from_the_recording(model, example):
+    unrecorded = case(turn("Please refund ORD-2", *REFUND))
+    whole, missed = replay("", two_turns(), unrecorded, config=SIMULATE, agent=f"{example}:answer")
+    assert answer(whole) == whole.runs[0].final_answer == "I refunded $5 for order ORD-1."
+    first, second = whole.runs
+    assert [(made.name, made.step, made.is_error) for made in first.tool_calls] == [
+        ("get_order", 0, True),
+        ("get_order", 1, False),
+        ("issue_refund", 2, False),
+    ]
+    assert [message.role for message in second.steps[0].prompt] == [
+        *("system", "user", *["assistant", "tool"] * 3, "assistant", "user")
+    ]
+    assert (missed.end, missed.runs[0].model_calls) == ("stopped", 1)
+
+    config = "[tools.get_order]\nlive = true"
+    [blocked] = replay("", unrecorded, config=config, agent=f"{example}:answer")
+    live, refund = blocked.runs[0].tool_calls
+    assert (blocked.end, json.loads(live.result)["total"], refund.refused) == ("blocked", 20, True)
+
+
+def test_a_command_gets_its_tools_over_mcp_and_its_model_calls_are_seen(model):
+    recorded = [case(turn(f"Please refund ORD-{number}", *REFUND)) for number in (1, 2)]
+    whole, missed = replay("", *recorded, config=SIMULATE, command=f"{PYTHON} mcp_agent.py", model="openai:other")
+    assert answer(whole) == "I refunded $5 for order ORD-1."
+    assert (whole.runs[0].model_calls, whole.runs[0].model, whole.runs[0].tool_errors) == (4, "other", 1)
+    assert [tool["function"]["name"] for tool in model.requests[0]["tools"]] == ["get_order", "issue_refund"]
+    assert missed.end == "stopped" and 'recorded "ORD-1", called "ORD-2"' in missed.detail
+
+
+def test_a_command_that_fails_hangs_or_reaches_out_costs_one_case():
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        source = f"""
+            import urllib.request
+            match json.load(sys.stdin)[0]["content"]:
+                case "fail": sys.exit("no luck")
+                case "hang": time.sleep(60)
+                case "reach": urllib.request.urlopen("http://localhost:{service.getsockname()[1]}/refund")
+            print("fine")
+        """
+        recorded = [case(turn(name)) for name in ("well", "fail", "hang", "reach")]
+        well, *ill = replay(source, *recorded, config="[trajectory]\ntimeout = 4", command=f"{PYTHON} bot.py")
+        service.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            service.accept()
+    assert answer(well) == "fine"
+    for trial, cause in zip(ill, ["status 1: no luck", "hung", "refused a connection to localhost"], strict=True):
+        assert trial.end == "crashed" and cause in trial.detail
+
+
+@pytest.mark.parametrize(("command", "message"), [("no-such-agent", "no program"), ("a 'b", "check its quotes")])
+def test_a_command_that_cannot_start_is_a_usage_error(command, message):
+    with pytest.raises(UserError, match=message):
+        replay("", case(turn("go")), command=command)
+
+
+def test_the_gate_passes_the_same_agent_and_blocks_a_double_refund(cli, shop_store, model):
+    Path("replaygate.toml").write_text(SIMULATE)
+    agent = ("--mode", "trajectory", "--agent", "plain_agent:answer")
+    cli("freeze")
+    cli("baseline", *agent, "--repeats", 1)
+    cli("gate", *agent)
+    cli("gate", *agent, "--model", "openai:scripted-v2-generous", status=1)
