@@ -33,6 +33,7 @@ class Calibration(Struct, kw_only=True):
     suite_hash: str
     scoring_hash: str
     """Covers the judge."""
+    mode: str
     gate_hash: str
     """Of the `[gate]` settings, on which the rates depend."""
     false_blocks: ErrorRate

@@ -33,8 +33,8 @@ class Evidence:
 
 
 def applies(calibration: Calibration | None, baseline: Baseline) -> TypeGuard[Calibration]:
-    measured_on = calibration and (calibration.suite_hash, calibration.scoring_hash)
-    return measured_on == (baseline.suite_hash, baseline.scoring_hash)
+    measured_on = calibration and (calibration.suite_hash, calibration.scoring_hash, calibration.mode)
+    return measured_on == (baseline.suite_hash, baseline.scoring_hash, baseline.candidate.mode)
 
 
 def gate_hash(config: Config) -> str:
@@ -170,7 +170,7 @@ def _calibrated(calibration: Calibration | None, baseline: Baseline, config: Con
     if calibration is None:
         stale = ""
     elif not applies(calibration, baseline):
-        stale = " for this suite and judge"
+        stale = " for this suite, judge and mode"
     elif calibration.gate_hash != gate_hash(config):
         stale = " for these [gate] settings"
     else:
