@@ -32,7 +32,7 @@ def command_lines():
     yield from (container(name)["args"] for name in ("receiver.yaml", "compact.yaml", "drift.yaml"))
 
 
-@pytest.mark.parametrize("words", command_lines(), ids=" ".join)
+@pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
 def test_each_command_line_parses(words):
     command = main.get_command(None, words[0])
     _, left_over, _ = command.make_parser(click.Context(command)).parse_args(words[1:])
