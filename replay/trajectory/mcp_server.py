@@ -104,19 +104,20 @@ class ToolServer:
         body, send = await request.body(), None
         if is_model_request(path, body) and not (send := self._hear(request, protocol.ModelRequest(path, body))):
             return Response(_ENDED, 400)
-        base = os.environ.get(f"{provider.upper()}_BASE_URL") or _UPSTREAMS[provider]
-        headers = [pair for pair in without_framing(request.headers) if pair[0] not in ("host", "accept-encoding")]
-        try:
-            answer = await self._client.request(
-                request.method,
-                base.rstrip("/") + path,
-                params=request.url.query or None,
-                headers=headers,
-                content=(send and send.body) or body,
-            )
-            status, content, returned = answer.status_code, answer.content, dict(without_framing(answer.headers))
-        except httpx2.HTTPError as error:
-            status, content, returned = 0, type(error).__name__.encode(), {}
+        if send and send.reply:
+            status, content, headers = 200, send.reply, send.reply_headers
+        else:
+            base = os.environ.get(f"{provider.upper()}_BASE_URL") or _UPSTREAMS[provider]
+            status, content, headers = await self._forward(request, base.rstrip("/") + path, send and send.body)
         if send:
             self._hear(request, protocol.ModelResponse(send.number, status, content))
-        return Response(content, status or 502, returned)
+        return Response(content, status or 502, headers)
+
+    async def _forward(self, request: Request, url: str, body: bytes | None) -> tuple[int, bytes, dict[str, str]]:
+        headers = [pair for pair in without_framing(request.headers) if pair[0] not in ("host", "accept-encoding")]
+        content, query = body or await request.body(), request.url.query or None
+        try:
+            answer = await self._client.request(request.method, url, params=query, headers=headers, content=content)
+        except httpx2.HTTPError as error:
+            return 0, type(error).__name__.encode(), {}
+        return answer.status_code, answer.content, dict(without_framing(answer.headers))

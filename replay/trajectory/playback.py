@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Container
 
-from replaygate.ingest.reading.history import History
 from replaygate.replay.trajectory import protocol
-from replaygate.replay.trajectory.exchanges import Exchange, Overrides
+from replaygate.replay.trajectory.exchanges import Exchange
+from replaygate.replay.trajectory.model_calls import ModelCalls
 from replaygate.replay.trajectory.take import Take
 from replaygate.replay.trajectory.toolbox import Ended, Toolbox
 from replaygate.schemas.config import Config
@@ -13,13 +13,11 @@ from replaygate.schemas.jsontext import dumps
 
 
 class Playback:
-    def __init__(self, toolbox: Toolbox, config: Config, overrides: Overrides, known_tools: Container[str]) -> None:
-        self.toolbox, self._config, self._overrides, self._known_tools = toolbox, config, overrides, known_tools
+    def __init__(self, toolbox: Toolbox, config: Config, models: ModelCalls, known_tools: Container[str]) -> None:
+        self.toolbox, self._config, self._models, self._known_tools = toolbox, config, models, known_tools
         self._loop = asyncio.get_running_loop()
         self._answer: asyncio.Future[protocol.Answer] = self._loop.create_future()
         self._failure: Exception | None = None
-        self._history = History()
-        self._in_flight: dict[int, Exchange] = {}
         self._deadline = self._loop.time() + config.trajectory.import_timeout  # Until the agent is `Ready`.
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
@@ -58,7 +56,7 @@ class Playback:
             nonlocal timer
             if (left := self._deadline - self._loop.time()) > 0:
                 timer = self._loop.call_later(min(left, self._config.trajectory.timeout), watch)
-            elif self._in_flight:
+            elif self._models.in_flight:
                 self.fail(Ended("errored", f"the model did not answer in {self._patience():g} s"))
             else:
                 self.crash(f"the agent hung: it did nothing for {self._patience():g} s ([trajectory] timeout)")
@@ -77,7 +75,7 @@ class Playback:
         return answer
 
     def _patience(self) -> float:
-        return max(self._config.trajectory.timeout, self._config.replay.timeout if self._in_flight else 0)
+        return max(self._config.trajectory.timeout, self._config.replay.timeout if self._models.in_flight else 0)
 
     def _outage(self) -> Ended | None:
         failure = self.take.exchanges[-1].provider_failure if self.take.exchanges else None
@@ -87,20 +85,18 @@ class Playback:
         match event:
             case protocol.Call():
                 self._within_limit(len(self.take.calls), "tool")
-                return self.toolbox.answer(event)
+                if (outcome := self.toolbox.answer(event)).live:
+                    self._models.replies = None
+                return outcome
             case protocol.Answer():
                 self._answer.set_result(event)
             case protocol.Outcome():
                 self.toolbox.report(event)
             case protocol.ModelRequest():
-                self._within_limit(len(self.take.exchanges) + len(self._in_flight), "model")
-                body = self._overrides.applied(event.path, event.body)
-                exchange = Exchange(event.path, body or event.body, self._history)
-                self._in_flight[number := id(exchange)] = exchange
-                return protocol.Send(number, body)
+                self._within_limit(len(self.take.exchanges) + len(self._models.in_flight), "model")
+                return self._models.begin(event)
             case protocol.ModelResponse():
-                exchange = self._in_flight.pop(event.number)
-                exchange.finish(event.status, event.body)
+                exchange = self._models.finish(event)
                 self.take.exchanges.append(exchange)
                 self._check_wrapped(exchange, event.wrapped)
                 return protocol.Proceed()

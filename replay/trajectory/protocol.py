@@ -54,6 +54,7 @@ class ModelRequest(Event):
     """Answered by `Send`."""
 
     path: str
+    """The URL without its query."""
     body: bytes
 
 
@@ -61,6 +62,13 @@ class Send(Event):
     number: int
     body: bytes | None = None
     """In place of the agent's own."""
+    reply: bytes | None = None
+    """From the cache: send nothing."""
+
+    @property
+    def reply_headers(self) -> dict[str, str]:
+        is_whole = (self.reply or b"").lstrip().startswith(b"{")
+        return {"content-type": "application/json" if is_whole else "text/event-stream"}
 
 
 class ModelResponse(Event):

@@ -29,13 +29,16 @@ class Take:
         spans = self._spans(trace_id)
         run = (run_of(in_order(trace_id, spans)) if spans else None) or Run(trace_id=trace_id)
         run.tool_calls = _merged(run.tool_calls, [replace(call) for call in self.calls])
+        cached = {one.span.span_id: one.original_latency_ms for one in self.exchanges if one.original_latency_ms}
+        for step in run.steps:
+            step.latency_ms = cached.get(step.span_id or "", step.latency_ms)
         summarise(run)
         run.request, run.final_answer, run.initial_state = request, answer, None
         run.resource = run.attributes = "{}"
         if answer is not None and run.terminal_state not in ("truncated", "refused"):
             run.terminal_state = "answered"
-        # Recorded answers come at once, so the time that they took in production is added.
-        waited = sum(call.latency_ms or 0 for call in run.tool_calls)
+        # Recorded and cached answers come at once, so the time that they first took is added.
+        waited = sum(call.latency_ms or 0 for call in run.tool_calls) + sum(cached.values())
         run.start_ns, run.latency_ms = self._start_ns, (time.time_ns() - self._start_ns) / 1e6 + waited
         return run
 

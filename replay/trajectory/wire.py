@@ -48,7 +48,9 @@ def _sending(guard: Guard, url: str, body: Callable[[], Any]) -> Iterator[Send |
     path, send = urlsplit(url).path, None
     watched = link.current and not permission.live_tool.get() and _MODEL_PATH.search(path)
     if watched and is_model_request(path, content := body()):
-        send = link.to_gate().ask(ModelRequest(path, content.encode() if isinstance(content, str) else content))
+        send = link.to_gate().ask(
+            ModelRequest(url.partition("?")[0], content.encode() if isinstance(content, str) else content)
+        )
     else:
         guard.check_address(*address_of(url))
     token = permission.checked_request.set(True)
@@ -83,14 +85,17 @@ def _watch_httpx(guard: Guard, httpx: Any) -> None:
         headers, stream = without_framing(response.headers), httpx.ByteStream(content)
         return httpx.Response(response.status_code, headers=headers, stream=stream, extensions=response.extensions)
 
+    def cached(send: Send | None) -> Any:
+        return send and send.reply and httpx.Response(200, headers=send.reply_headers, content=send.reply)
+
     def handle_request(transport: Any, request: Any) -> Any:
         with _sending(guard, str(request.url), partial(body_of, request)) as send:
-            response = handle(transport, changed(request, send))
+            response = cached(send) or handle(transport, changed(request, send))
             return reported(response, send, response.read()) if send else response
 
     async def handle_async_request(transport: Any, request: Any) -> Any:
         with _sending(guard, str(request.url), partial(body_of, request)) as send:
-            response = await handle_async(transport, changed(request, send))
+            response = cached(send) or await handle_async(transport, changed(request, send))
             return reported(response, send, await response.aread()) if send else response
 
     httpx.HTTPTransport.handle_request = handle_request
@@ -104,7 +109,13 @@ def _watch_requests(guard: Guard, module: Any) -> None:
         with _sending(guard, request.url, lambda: request.body) as send:
             if send and send.body:
                 request.prepare_body(send.body, None)
-            response = original(adapter, request, *args, **kwargs)
+            if send and send.reply:
+                from urllib3 import HTTPResponse
+
+                raw = HTTPResponse(io.BytesIO(send.reply), send.reply_headers, 200, preload_content=False)
+                response = adapter.build_response(request, raw)
+            else:
+                response = original(adapter, request, *args, **kwargs)
             if send:
                 _report(send, response.status_code, response.content)
             return response
@@ -119,12 +130,17 @@ def _watch_urllib(guard: Guard, module: Any) -> None:
         with _sending(guard, request.full_url, lambda: request.data) as send:
             if send and send.body:
                 request.data = send.body
-            response = original(handler, connection, request, **options)
-            if not send:
-                return response
-            _report(send, response.status, content := response.read())
-            again = module.addinfourl(io.BytesIO(content), response.headers, response.url, response.status)
-            again.msg = again.reason = response.reason
+            if send and send.reply:
+                status, reason, headers, content = 200, "OK", module.http.client.HTTPMessage(), send.reply
+                headers["content-type"] = send.reply_headers["content-type"]
+            else:
+                response = original(handler, connection, request, **options)
+                if not send:
+                    return response
+                status, reason, headers, content = response.status, response.reason, response.headers, response.read()
+            _report(send, status, content)
+            again = module.addinfourl(io.BytesIO(content), headers, request.full_url, status)
+            again.msg = again.reason = reason
             return again
 
     module.AbstractHTTPHandler.do_open = do_open

@@ -35,7 +35,7 @@ def case(*runs, **fields):
     return Case(id=runs[0].request, task="task", trajectory="", runs=list(runs), **fields)
 
 
-def replay(source, *cases, config="", repeats=1, real=None, **candidate):
+def replay(source, *cases, config="", repeats=1, real=None, cache=None, **candidate):
     """The trials of `agent` in the source, all played at once."""
     Path("bot.py").write_text(PRELUDE + textwrap.dedent(source))
     settings = parse_config(config.encode(), "replaygate.toml")
@@ -45,7 +45,7 @@ def replay(source, *cases, config="", repeats=1, real=None, **candidate):
 
     async def play():
         models = ModelPool(settings.replay)
-        replayer = TrajectoryReplayer(Candidate(mode="trajectory", **candidate), settings, models, cases)
+        replayer = TrajectoryReplayer(Candidate(mode="trajectory", **candidate), settings, models, cases, cache, "a")
         try:
             jobs = [(one, repeat) for one in cases for repeat in range(repeats)]
             trials = (replayer.replay(one, repeat, Disguise(one, scrubber, real or {})) for one, repeat in jobs)

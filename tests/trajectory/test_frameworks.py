@@ -33,7 +33,10 @@ def examples(project):
 
 def two_turns():
     """Production kept the tool calls in its history."""
-    history = [Message("assistant", (Part("tool_call", "{}", "c", "get_order"),)), Message("user", (Part("text", "Oh"),))]
+    history = [
+        Message("assistant", (Part("tool_call", "{}", "c", "get_order"),)),
+        Message("user", (Part("text", "Oh"),)),
+    ]
     second = turn("Oh", call("get_order", ORDER, {"total": 5}), steps=[Step(seq=0, prompt=history, reply=None)])
     return case(turn("Please refund ORD-1", *REFUND), second)
 

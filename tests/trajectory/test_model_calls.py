@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from replaygate.replay.cache import Cache
+from replaygate.schemas.messages import text_message
+from replaygate.schemas.run import Step
 from support.agents import SIMULATE, answer, call, case, replay, turn
 
 LOOP = """
@@ -58,9 +61,37 @@ def test_an_uninstrumented_agents_model_calls_are_steps_and_take_the_candidates_
     }
 
 
+@pytest.mark.parametrize("client", [URLLIB, CLIENT.format("httpx"), CLIENT.format("requests")], ids=list("uhr"))
+def test_unchanged_requests_come_from_the_cache_and_repeats_stay_apart(model, client):
+    model.reply_with(lambda request: {"content": next(numbers)})
+    numbers, cache = iter("abcd"), Cache(1)
+    [first] = replay(LOOP + client, REFUND, cache=cache)
+    again, other = replay(LOOP + client, REFUND, cache=cache, repeats=2)
+    assert (answer(again), again.cache_hits, other.cache_hits, len(model.requests)) == (answer(first), 1, 0, 2)
+    assert answer(other) != answer(first) and again.runs[0].steps[0].latency_ms == first.runs[0].steps[0].latency_ms
+
+
+@pytest.mark.parametrize(("said", "rehydrate"), [("Hello.", True), ("Ask ann@example.com.", False)])
+def test_a_reply_that_may_hold_a_real_value_is_not_cached(model, said, rehydrate):
+    model.reply_with(lambda request: {"content": said})
+    for _ in range(2):
+        replay(LOOP + URLLIB, REFUND, cache=Cache(1), rehydrate=rehydrate)
+    assert len(model.requests) == 2
+
+
+def test_an_edited_prompt_keeps_the_values_that_the_agent_put_into_its_own(model):
+    def recorded(name):
+        prompt = [text_message("system", f"You serve {name} in our shop. Be kind."), text_message("user", "Hi")]
+        return case(turn("Hi", steps=[Step(seq=0, prompt=prompt, reply=None)]))
+
+    source = (LOOP + URLLIB).replace("Be kind.", "You serve Cy in our shop. Be kind.")
+    replay(source, recorded("Ann"), recorded("Bob"), prompt="You serve {name} in our shop. Be brief.")
+    assert {one["messages"][0]["content"] for one in model.requests} == {"You serve Cy in our shop. Be brief."}
+
+
 def test_an_option_that_changed_nothing_is_noted():
     [trial] = replay("def agent(messages): ...", REFUND, model="openai:other")
-    assert trial.notes == ["--model changed nothing, because no model call was seen"]
+    assert trial.notes == ["--model changed nothing: no model call was seen that it applies to"]
 
 
 @pytest.mark.parametrize(("status", "ends"), [(500, ["errored", "errored"]), (400, ["crashed", "completed"])])
@@ -153,7 +184,11 @@ def test_streamed_replies_reach_the_agent_and_are_put_together(server):
             {"type": "message_start", "message": {"role": "assistant", "usage": {"input_tokens": 7}}},
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
             *(block(0, text="Hel"), block(0, text="lo")),
-            {"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "c", "name": "get"}},
+            {
+                "type": "content_block_start",
+                "index": 1,
+                "content_block": {"type": "tool_use", "id": "c", "name": "get"},
+            },
             *(block(1, partial_json='{"a"'), block(1, partial_json=":1}")),
             {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 2}},
         ],
