@@ -131,7 +131,7 @@ class Bench:
             return StepReplayer(self.candidate, models, self.cases, cache, self.cache_scope)
         from replaygate.replay.trajectory.replayer import TrajectoryReplayer
 
-        replayer = TrajectoryReplayer(self.candidate, self.config, models, self.cases)
+        replayer = TrajectoryReplayer(self.candidate, self.config, models, self.cases, cache, self.cache_scope)
         return CappedReplayer(replayer, wallet) if wallet else replayer
 
 
