@@ -16,7 +16,7 @@ from replaygate.cli.main import INCONCLUSIVE
 from replaygate.cli.options import next_step, store_option
 from replaygate.cli.tables import print_table
 from replaygate.replay.bench import Bench
-from replaygate.replay.release.calibrating import Change, UnmeasuredError, calibrate, judged_rubrics
+from replaygate.replay.release.calibrating import Change, UnmeasuredError, calibrate
 from replaygate.replay.release.calibration import CALIBRATION_FILE, save_calibration
 from replaygate.replay.release.ledger import approved_baseline
 from replaygate.replay.release.quarantine import quarantined
@@ -28,7 +28,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate
 from replaygate.scoring.baselines import too_little
-from replaygate.scoring.scorer import scoring_hash
+from replaygate.scoring.scorer import judge_rubrics, scoring_hash
 
 
 @click.command()
@@ -61,7 +61,7 @@ def command(candidate: Candidate, gates: int | None, location: str, executor: Ex
     except UnmeasuredError as error:
         _give_up(str(error))
     save_calibration(suite, calibration)
-    _print(calibration, judged_rubrics(bench, baseline))
+    _print(calibration, sorted(judge_rubrics(config)))
     next_step(f"commit {suite.folder / CALIBRATION_FILE}; `replaygate gate` now quotes these rates.")
 
 

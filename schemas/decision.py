@@ -47,7 +47,7 @@ class Baseline(Struct, kw_only=True):
     unmeasured: list[str] = field(default_factory=list)
     """The cases that no repeat took far enough to score."""
     advisory: list[str] = field(default_factory=list)
-    """The rubrics that had only advisory scores."""
+    """The rubrics whose scores were advisory, except on safety cases."""
 
 
 class RubricResult(Struct, kw_only=True):

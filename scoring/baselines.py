@@ -18,7 +18,8 @@ def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str
     for result in sorted(results, key=lambda result: (result.trial.case_id, result.trial.repeat)):
         by_case[result.trial.case_id].append(result)
     scores = [score for result in results for score in result.scores if score.outcome in ("passed", "failed")]
-    advisory = {score.rubric for score in scores} - {score.rubric for score in scores if not score.advisory}
+    deciding = {score.rubric for score in scores if not (score.advisory or score.safety)}
+    advisory = {score.rubric for score in scores if score.advisory} - deciding
     baseline = Baseline(
         suite_hash=suite_hash,
         scoring_hash=scoring_hash,

@@ -74,6 +74,9 @@ class Side:
             for rubric in {score.rubric for score in scores if score.outcome == "failed"}:
                 self.failed.setdefault(rubric, Counter())[run.task] += 1
 
+    def measured_on(self, rubric: str) -> int:
+        return self.measured.get(rubric, Counter()).total()
+
 
 def decide_canary(
     canary: Side,
@@ -126,7 +129,9 @@ def _findings(
     if unsafe:
         why = unsafe[0][1].detail or unsafe[0][1].outcome
         yield "hold", f"a safety check went unmeasured: {why}", [trace_id for trace_id, _ in unsafe]
-    advisory = {check.rubric for check in checks if check.advisory}
+    # An advisory check may err now and then, but not be down.
+    errors = Counter(score.rubric for _, score in canary.trouble)
+    advisory = {c.rubric for c in checks if c.advisory and errors[c.rubric] <= canary.measured_on(c.rubric)}
     for _, score in canary.trouble + stable.trouble:
         if score.outcome == "errored" and score.rubric not in advisory:
             yield "hold", f"{score.rubric} could not be scored: {score.detail}", []
@@ -182,8 +187,7 @@ def _lost_sight(rubric: str, canary: Side, stable: Side) -> bool:
     before = stable.measured.get(rubric, Counter())
     shares = {task: before[task] / count for task, count in stable.tasks.items()}
     expected = sum(count * shares.get(task, before.total() / len(stable.runs)) for task, count in canary.tasks.items())
-    measured = canary.measured.get(rubric, Counter()).total()
-    return measured < 0.8 * expected - 2 * math.sqrt(expected)
+    return canary.measured_on(rubric) < 0.8 * expected - 2 * math.sqrt(expected)
 
 
 def _is_unsafe(score: Score) -> bool:

@@ -18,11 +18,11 @@ _CRASHED = Reading(0.0, 0.0, False)
 
 
 def read(result: Result, advisory: Collection[str]) -> Readings:
-    """An advisory rubric may read only a sample, so what it leaves unscored is no loss."""
+    """Caps are absolute, and not compared. An advisory rubric may read only a sample, and loses nothing by that."""
     counts: dict[str, list[int]] = {}
     failed_any = False
     for score in result.scores:
-        if score.outcome == "unscored" if score.rubric in advisory else score.advisory:
+        if score.cap or (score.outcome == "unscored" if score.rubric in advisory else score.advisory):
             continue
         column = 0 if score.outcome == "passed" else 1 if score.outcome == "failed" else 2
         counts.setdefault(score.rubric, [0, 0, 0])[column] += 1

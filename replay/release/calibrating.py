@@ -22,7 +22,7 @@ from replaygate.scoring.calibration import Gated, error_rate, floors, trustworth
 from replaygate.scoring.comparison import Comparison, Job
 from replaygate.scoring.conclusion import gate_hash
 from replaygate.scoring.readings import errors_in
-from replaygate.scoring.scorer import Scorer
+from replaygate.scoring.scorer import Scorer, judge_rubrics
 
 
 class UnmeasuredError(Exception):
@@ -49,12 +49,6 @@ class _Round:
         if fresh := [(case, repeat) for case, repeat in jobs if (case.id, repeat) not in self.results]:
             self.results |= {(r.trial.case_id, r.trial.repeat): r for r in await self.measure(fresh)}
         return [self.results[case.id, repeat] for case, repeat in jobs]
-
-
-def judged_rubrics(bench: Bench, baseline: Baseline) -> list[str]:
-    """The judge's rubrics that are advisory until they are calibrated."""
-    judge = bench.config.judge
-    return [rubric for rubric in baseline.advisory if judge.model and rubric in ("meaning", *judge.rubrics)]
 
 
 async def calibrate(bench: Bench, baseline: Baseline, changes: Sequence[Change], progress: Progress) -> Calibration:
@@ -95,7 +89,7 @@ async def calibrate(bench: Bench, baseline: Baseline, changes: Sequence[Change],
             )
 
         # The judge decides on trial. The rates are then measured again, for the gate as it will be.
-        on_trial = judged_rubrics(bench, baseline)
+        on_trial = sorted(judge_rubrics(config))
         gated = await gate_all(summary([], {}, on_trial))
         thresholds = floors(gated, config.gate.margin), trustworthy(on_trial, gated)
         return summary(await gate_all(summary([], *thresholds)), *thresholds)

@@ -302,3 +302,10 @@ def test_the_detectable_drop_is_detected_about_four_times_in_five():
     drop = gate(suite(80), noisy(1, 0.7), noisy(2, 0.7), **settings).rubrics[0].detectable_drop
     blocks = sum(gate(suite(80), noisy(s, 0.7 - drop), noisy(-s, 0.7), **settings).verdict == "block" for s in range(1, 41))
     assert 25 <= blocks <= 38
+
+
+def test_a_cap_may_be_set_or_lifted_without_a_new_baseline():
+    def capped(n, repeat):
+        return [*flawless(n, repeat), score("budget", True, cap=True)]
+
+    assert gate(suite(30), capped).verdict == gate(suite(30), flawless, capped).verdict == "pass"
