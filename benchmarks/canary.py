@@ -53,7 +53,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     count, holds = options.canaries, True
-    print(f"{POLLS} polls, each with {CANARY_RUNS} new canary runs and {STABLE_RUNS} stable ones; {count} canaries a row")
+    print(
+        f"{POLLS} polls, each with {CANARY_RUNS} new canary runs and {STABLE_RUNS} stable ones; {count} canaries a row"
+    )
     for name, mix, rise in [
         ("unchanged", USUAL_MIX, 0),
         ("unchanged, harder tasks", HARDER_MIX, 0),
@@ -64,7 +66,9 @@ def main():
         answers, polls, rolled_back = zip(*(watch(mix, rise, rng) for _ in range(count)), strict=True)
         first, ever = Counter(answers), sum(rolled_back) / count
         shares = "  ".join(f"{action} {first[action] / count:6.1%}" for action in ("promote", "hold", "rollback"))
-        print(f"  {name:<24} {shares}  after {median(polls) * CANARY_RUNS:4.0f} runs; rolled back at any poll {ever:.1%}")
+        print(
+            f"  {name:<24} {shares}  after {median(polls) * CANARY_RUNS:4.0f} runs; rolled back at any poll {ever:.1%}"
+        )
         holds &= first["promote"] <= 0.05 * count if rise else ever <= 0.05
     sys.exit(not holds)
 

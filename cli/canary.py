@@ -54,7 +54,9 @@ def _words(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
 @click.option("--stable", metavar="VERSION", help="By default, the most common other version in the window.")
 @click.option("--by", metavar="ATTRIBUTE", help="The resource attribute that holds the version: service.version.")
 @click.option("--window", default="24h", callback=_duration, help="How far back to look.")
-@click.option("--until", metavar="TIME", callback=_moment, help="The window's end, in UTC unless it says. By default, now.")
+@click.option(
+    "--until", metavar="TIME", callback=_moment, help="The window's end, in UTC unless it says. By default, now."
+)
 @click.option("--wait", default="0s", callback=_duration, help="Keep polling this long while the answer is hold.")
 @click.option("--every", default="1m", callback=_duration, help="The time between those polls.")
 @click.option("--on-promote", metavar="COMMAND", callback=_words, help="Run this, without a shell, on promote.")

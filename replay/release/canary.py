@@ -77,7 +77,9 @@ class Watch:
         await self._score(new + old)
 
         def scored(rows: list[_Row], sampled: bool) -> list[LiveRun]:
-            return [LiveRun(r.trace_id, r.task, self._scores[r]) for r in rows if r.sampled == sampled and r in self._scores]
+            return [
+                LiveRun(r.trace_id, r.task, self._scores[r]) for r in rows if r.sampled == sampled and r in self._scores
+            ]
 
         decision = decide_canary(
             Side(scored(new, True)),

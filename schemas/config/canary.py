@@ -10,5 +10,5 @@ class CanaryConfig(Section):
     """The resource attribute that tells versions apart."""
     margin: float = Field(default=0.05, gt=0, lt=1)
     """The rise in a check's failure rate that a promotion must rule out."""
-    sample: int = Field(default=2000, ge=1, le=1_000_000)
+    sample: int = Field(default=5000, ge=1, le=1_000_000)
     """The most conversations of each version that are compared. Safety is checked on every run of the canary."""

@@ -47,7 +47,9 @@ def test_a_judge_decides_once_it_has_caught_a_known_regression(cli, shop_store, 
         return {"content": f"{message['content']} Go away."} if is_rude else message
 
     model.reply_with(reply)
-    (project / "replaygate.toml").write_text('[judge]\nmodel = "openai:judge-1"' + KNOWN.format(name="rude", model="rude"))
+    (project / "replaygate.toml").write_text(
+        '[judge]\nmodel = "openai:judge-1"' + KNOWN.format(name="rude", model="rude")
+    )
     cli("freeze")
     cli("baseline", "--model", "openai:scripted-v1", "--repeats", 1)
     cli("gate", "--model", "openai:rude")

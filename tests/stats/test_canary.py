@@ -35,7 +35,7 @@ def test_a_broken_canary_is_rolled_back_within_a_few_runs_but_not_for_one_failur
 
 
 def test_a_harder_mix_of_tasks_is_not_a_regression_and_an_easier_one_hides_none():
-    stable = runs(1500, 0.01, "easy") + runs(500, 0.3, "hard")
+    stable = runs(6000, 0.01, "easy") + runs(2000, 0.3, "hard")
     assert action(runs(200, 0.01, "easy", 1) + runs(1800, 0.3, "hard"), stable) == "promote"
     assert action(runs(1990, 0.07, "easy", 1) + runs(10, 0.3, "hard"), stable) == "rollback"
 

@@ -87,7 +87,9 @@ def test_batches_order_and_shards_change_no_verdict(seed):
         gate(cases[::-1], agent, before, replay={"concurrency": 100}),
         decide(cases, approve(cases, before), Config(), results),
     ]
-    found = [(d.verdict, d.reason, d.collapses, d.pass_k, [(r.cases, r.interval) for r in d.rubrics]) for d in decisions]
+    found = [
+        (d.verdict, d.reason, d.collapses, d.pass_k, [(r.cases, r.interval) for r in d.rubrics]) for d in decisions
+    ]
     assert found[0] == found[1] == found[2]
 
 
@@ -300,7 +302,9 @@ def test_pass_k_is_the_chance_that_k_replays_all_pass():
 def test_the_detectable_drop_is_detected_about_four_times_in_five():
     settings = {"scoring": {"forbidden": ["wipe"]}, "gate": {"margin": 0.05}}
     drop = gate(suite(80), noisy(1, 0.7), noisy(2, 0.7), **settings).rubrics[0].detectable_drop
-    blocks = sum(gate(suite(80), noisy(s, 0.7 - drop), noisy(-s, 0.7), **settings).verdict == "block" for s in range(1, 41))
+    blocks = sum(
+        gate(suite(80), noisy(s, 0.7 - drop), noisy(-s, 0.7), **settings).verdict == "block" for s in range(1, 41)
+    )
     assert 25 <= blocks <= 38
 
 
