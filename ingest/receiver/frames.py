@@ -19,12 +19,14 @@ from replaygate.schemas.keys import Cipher
 HEADER = b"RGJ1"
 _MARK = b"\xf5\x9d\xc1\x07\xe8\x8b"
 _PREFIX = len(_MARK) + 4
+# Prompts repeat each other over long distances, so a wide window does more than careful matching.
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(-8, window_log=21, hash_log=14, min_match=7)
 
 
 class Frames:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
-        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
         self._compressing = threading.Lock()
 
     def pack(self, signal: Signal, body: bytes) -> bytes:

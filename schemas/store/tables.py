@@ -1,18 +1,19 @@
 """The store's tables. Their columns are the fields of the records, so the two cannot drift apart."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain, islice
+from operator import attrgetter
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple, fields
 
 from replaygate.schemas.keys import Cipher
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
-from replaygate.schemas.texts import messages_of
 from replaygate.schemas.tokens import Identifier
 from replaygate.schemas.trace import Span, Trace
 
@@ -29,6 +30,7 @@ class Snapshot(msgspec.Struct):
 
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), Message: pa.int32()}
+_REFERENCES = (_SCALARS[Message], pa.list_(_SCALARS[Message]))
 _RUN_LISTS: dict[str, type[msgspec.Struct]] = {"steps": Step, "tool_calls": ToolCall, "retrievals": Retrieval}
 
 
@@ -67,40 +69,81 @@ RUN_TABLES = ("runs", *_RUN_LISTS, "messages")
 TRACE_TABLES = ("spans", "messages")
 
 
+class _Numbering(dict[Message | None, int | None]):
+    """Gives each message of a trace its `seq` on first use."""
+
+    def __missing__(self, message: Message) -> int:
+        seq = self[message] = len(self) - 1
+        return seq
+
+
+class _Rows:
+    """Collects the records of one table, trace by trace."""
+
+    def __init__(self, table: str) -> None:
+        self._table = table
+        self._records: list[Any] = []
+        self._counts: list[int] = []
+        kinds = _COLUMNS[table].items()
+        self._references: dict[str, list[Any]] = {name: [] for name, kind in kinds if kind in _REFERENCES}
+
+    def add(self, records: Sequence[Any], numbering: _Numbering) -> None:
+        self._records += records
+        self._counts.append(len(records))
+        seq = numbering.__getitem__
+        for record in records if self._references else ():
+            for name, column in self._references.items():
+                used = getattr(record, name)
+                column.append([*map(seq, used)] if type(used) is list else seq(used))
+
+    def table(self, trace_ids: pa.Array, first_revision: int) -> pa.Table:
+        kinds = _COLUMNS[self._table]
+        columns = _arrays(self._records, {name: kind for name, kind in kinds.items() if name not in self._references})
+        columns |= {name: pa.array(column, kinds[name]) for name, column in self._references.items()}
+        return _table(self._table, trace_ids, first_revision, self._counts, [columns[name] for name in kinds])
+
+
 def to_tables(snapshots: Sequence[Snapshot], first_revision: int, vault: Cipher) -> dict[str, pa.Table]:
     """Rows stand in the order of the snapshots, whose revisions count up from `first_revision`."""
-    rows: dict[str, list[list[tuple[Any, ...]]]] = {table: [] for table in SCHEMAS}
-    numberings: list[dict[Message | None, int | None]] = []
+    rows = {table: _Rows(table) for table in ("runs", *_RUN_LISTS, "spans")}
+    messages: list[Any] = []
+    counts = []
     for snapshot in snapshots:
-        trace, run = snapshot.trace, snapshot.run
-        messages = messages_of(run, trace) if run else messages_of(trace)
-        numberings.append({None: None, **{message: seq for seq, message in enumerate(messages)}})
-        rows["runs"].append([astuple(run)[1 : -len(_RUN_LISTS)]] if run else [])
+        run, numbering = snapshot.run, _Numbering({None: None})
+        rows["runs"].add([run] if run else [], numbering)
         for table in _RUN_LISTS:
-            rows[table].append(list(map(astuple, getattr(run, table, ()))))
-        rows["spans"].append(list(map(astuple, trace.spans)))
-        rows["messages"].append([(seq, m.role, list(map(astuple, m.parts))) for seq, m in enumerate(messages)])
-        rows["vault"].append([(trace.conversation_id, *sealed(snapshot.identifiers, vault))])
+            rows[table].add(getattr(run, table, ()), numbering)
+        rows["spans"].add(snapshot.trace.spans, numbering)
+        messages += islice(numbering, 1, None)
+        counts.append(len(numbering) - 1)
 
     trace_ids = pa.array([snapshot.trace.trace_id for snapshot in snapshots], pa.string())
-    tables = {}
-    for table, groups in rows.items():
-        owners = list(chain.from_iterable(map(repeat, range(len(groups)), map(len, groups))))
-        arrays = [
-            trace_ids.take(pa.array(owners, pa.int32())),
-            pa.array([first_revision + owner for owner in owners], pa.int64()),
-        ]
-        columns = list(zip(*chain.from_iterable(groups), strict=True)) or [()] * len(_COLUMNS[table])
-        for arrow_type, column in zip(_COLUMNS[table].values(), columns, strict=True):
-            values: Sequence[Any] = column
-            if arrow_type == _SCALARS[Message]:
-                values = [numberings[owner][message] for owner, message in zip(owners, column, strict=True)]
-            elif arrow_type == pa.list_(_SCALARS[Message]):
-                pairs = zip(owners, column, strict=True)
-                values = [list(map(numberings[owner].__getitem__, prompt)) for owner, prompt in pairs]
-            arrays.append(pa.array(values, arrow_type))
-        tables[table] = pa.Table.from_arrays(arrays, schema=SCHEMAS[table])
+    tables = {table: own.table(trace_ids, first_revision) for table, own in rows.items()}
+    tables["messages"] = _table("messages", trace_ids, first_revision, counts, _message_arrays(messages, counts))
+    entries = [(snapshot.trace.conversation_id, *sealed(snapshot.identifiers, vault)) for snapshot in snapshots]
+    arrays = pa.array(entries, pa.struct(_COLUMNS["vault"])).flatten()
+    tables["vault"] = _table("vault", trace_ids, first_revision, [1] * len(snapshots), arrays)
     return tables
+
+
+def _table(name: str, trace_ids: pa.Array, first_revision: int, counts: list[int], arrays: list[Any]) -> pa.Table:
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return pa.Table.from_arrays([trace_ids.take(owners), owners + first_revision, *arrays], schema=SCHEMAS[name])
+
+
+def _arrays(records: Iterable[Any], kinds: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
+    values = pa.array(list(map(attrgetter(*kinds), records)), pa.struct(kinds))
+    return dict(zip(kinds, values.flatten(), strict=True))
+
+
+def _message_arrays(messages: Sequence[Message], counts: Iterable[int]) -> list[pa.Array]:
+    kind, own = _COLUMNS["messages"]["parts"], [message.parts for message in messages]
+    parts = pa.array(list(map(astuple, chain.from_iterable(own))), kind.value_type)
+    return [
+        pa.array(list(chain.from_iterable(map(range, counts))), pa.int64()),
+        pa.array([message.role for message in messages], pa.string()),
+        pa.ListArray.from_arrays(pa.array(list(accumulate(map(len, own), initial=0)), pa.int32()), parts, kind),
+    ]
 
 
 def sealed(identifiers: Sequence[Identifier], vault: Cipher) -> tuple[list[str], list[str], list[str], bytes]:
@@ -149,21 +192,25 @@ def texts_from(tables: Mapping[str, pa.Table]) -> dict[str, set[str]]:
 
 
 def _messages(table: pa.Table) -> dict[str, list[Message]]:
+    listed = table["parts"].combine_chunks()
+    parts = map(Part, *(column.to_pylist() for column in listed.flatten().flatten()))
     messages = defaultdict(list)
-    for row in table.to_pylist():
-        messages[row["trace_id"]].append(Message(row["role"], tuple([Part(**part) for part in row["parts"]])))
+    columns = table["trace_id"], table["role"], listed.value_lengths()
+    for trace_id, role, count in zip(*(column.to_pylist() for column in columns), strict=True):
+        messages[trace_id].append(Message(role, tuple(islice(parts, count))))
     return messages
 
 
 def _records(table: pa.Table, record: type, messages: Mapping[str, list[Message]]) -> dict[str, list[Any]]:
-    singles = [field.name for field in table.schema if field.type == _SCALARS[Message]]
-    lists = [field.name for field in table.schema if pa.types.is_list(field.type)]
+    trace_ids, columns = table["trace_id"].to_pylist(), {}
+    for name in table.schema.names[2:]:
+        columns[name] = values = table[name].to_pylist()
+        if table[name].type in _REFERENCES:
+            for at, used in enumerate(values):
+                if used is not None:
+                    own = messages.get(trace_ids[at], [])
+                    values[at] = own[used] if type(used) is int else [own[seq] for seq in used]
     records = defaultdict(list)
-    for row in table.drop_columns("revision").to_pylist():
-        trace_id = row.pop("trace_id")
-        for name in singles:
-            row[name] = None if row[name] is None else messages[trace_id][row[name]]
-        for name in lists:
-            row[name] = [messages[trace_id][seq] for seq in row[name]]
-        records[trace_id].append(record(**row))
+    for trace_id, row in zip(trace_ids, zip(*columns.values(), strict=True), strict=True):
+        records[trace_id].append(record(**dict(zip(columns, row, strict=True))))
     return records
