@@ -16,7 +16,7 @@ replaygate:
     - 'test -n "$REPLAYGATE_SOURCE" || { echo "Set REPLAYGATE_SOURCE to the git URL of replaygate."; exit 2; }'
     - pip install "replaygate @ git+${REPLAYGATE_SOURCE#git+}"
   script:
-    - replaygate gate --prompt prompt.txt --tools tools.json --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --report report
+    - replaygate gate --prompt prompt.txt --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --report report
   allow_failure:
     exit_codes: [4] # The verdict `flag` shows as a warning.
   artifacts:

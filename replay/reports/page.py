@@ -34,6 +34,8 @@ def report_page(report: Report, findings: Sequence[Finding]) -> str:
             "status": finding.status,
             "known": finding.is_known,
             "baseline": {rubric: rate for rubric, rate in finding.baseline.items() if rate < 1},
+            "trials": len(finding.results),
+            "failures": sum(status_of(result) == "failed" for result in finding.results),
             "unsafe": finding.is_unsafe,
             "explanation": one_line(finding.explanation, 300),
             "rubrics": finding.failed_rubrics,

@@ -163,6 +163,8 @@ function showTrial(item, trials, trial) {
   const before = Object.entries(item.baseline).map(([rubric, rate]) => `${Math.round(100 * rate)}% of ${rubric}`);
   const callout = (label, text) =>
     h("div", { class: "finding", "data-status": trial.status ?? item.status }, h("span", { class: "tone" }, label), ` ${text}`);
+  const jump = h("button", { class: "jump" }, "Go to the first divergence");
+  jump.onclick = goToDivergence;
   const view = h(
     "div",
     {},
@@ -173,13 +175,17 @@ function showTrial(item, trials, trial) {
     trial.end && trial.end !== "completed" && callout(`The trial ${trial.end}.`, trial.detail),
     trial.cause && callout(`Cause (${trial.cause.layer.replace("_", " ")}):`, `${trial.cause.summary}. ${trial.cause.evidence}`),
     loose.map((score) => scoreView(score, true)),
-    h("div", { class: "row heads" }, h("div", {}, "Recorded"), h("div", {}, "Candidate")),
+    h("div", { class: "row heads" }, h("div", {}, "Recorded"), h("div", {}, "Candidate", Number.isInteger(trial.divergence) && jump)),
     trial.rows.map((row, at) => rowView(row, trial, at === trial.divergence)),
     trial.state && folded(`Final state: ${trial.state}`, trial.state),
     (trial.notes ?? []).map((note) => h("p", { class: "empty" }, `Note: ${note}.`)),
   );
   detail.replaceChildren(view);
   detail.scrollTop = 0;
+}
+
+function goToDivergence() {
+  detail.querySelector(".first")?.scrollIntoView({ block: "nearest" });
 }
 
 async function unpacked(packed) {
@@ -246,7 +252,7 @@ function onKey(event) {
   const anywhere = {
     j: () => move(1),
     k: () => move(-1),
-    d: () => detail.querySelector(".first")?.scrollIntoView({ block: "nearest" }),
+    d: goToDivergence,
     "/": () => search.focus(),
   };
   const typing = event.target === search || event.target === rubricMenu;
@@ -264,7 +270,8 @@ function onKey(event) {
 cases.forEach((item, position) => {
   item.position = position;
   item.words = [item.id, item.task, item.trajectory, item.request, item.explanation, ...item.traits].join(" ").toLowerCase();
-  const state = item.status === "failed" && item.rubrics.length ? `failed ${item.rubrics.join(", ")}` : item.status;
+  const often = item.failures < item.trials ? `${item.failures} of ${item.trials}: ` : "";
+  const state = item.status === "failed" && item.rubrics.length ? `failed ${often}${item.rubrics.join(", ")}` : item.status;
   item.element = h(
     "li",
     { id: `case-${position}`, role: "option", "data-status": item.status },
