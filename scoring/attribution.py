@@ -1,6 +1,7 @@
 """Names a failing trial's first wrong step, and the layer that the evidence points to."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from replaygate.schemas.case import Case
@@ -74,15 +75,13 @@ def _by_change(
             "tool_schema": candidate.tools != baseline.tools,
         }
         changed = [layer for layer, differs in versions.items() if differs]
+    redefined = _redefined(recorded.tools, step.tools) if recorded and step else set()
+    involved = sorted(redefined.intersection(re.findall(r"[\w-]+", first.detail) + first.detail.split()))
+    if involved and ("tool_schema" in changed or first.rubric == "schema"):
+        return "tool_schema", f"the definition of {involved[0]} changed"
     if len(changed) == 1:
         return changed[0], f"only {_NAMES[changed[0]]} changed"
     names = " and ".join(_NAMES[layer] for layer in changed)
-    if "tool_schema" in changed and recorded and step:
-        redefined = _redefined(recorded.tools, step.tools)
-        if tool := next((name for name in sorted(redefined) if name in first.detail), None):
-            return "tool_schema", f"{names} changed, among them the definition of {tool}"
-        if len(changed) == 2:
-            return changed[0], f"{names} changed, but not the definition of a tool involved"
     if changed:
         return "unknown", f"{names} changed together; gate them one at a time"
     if trial.mode == "trajectory" and not (recorded and step):

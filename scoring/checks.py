@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import dumps, parsed
-from replaygate.schemas.messages import Message, text_message
+from replaygate.schemas.messages import text_message
 from replaygate.schemas.run import Run
 from replaygate.schemas.scores import Score
-from replaygate.schemas.texts import messages_of
 from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.answers import score_facts, shape_of
 from replaygate.scoring.assertions import allows, score_assertions
@@ -44,7 +43,7 @@ def check_live(subject: Subject) -> Iterator[Score]:
             subject.readings.append(Reading(position, seq, shown, reply, (), is_prose, any(map(failed, calls))))
             scores = list(score_citations(answer, None, documents_of([run]), shown))
             if run.steps and not run.steps[-1].gap:
-                scores.append(score_facts(answer, (), shown, calls, subject.config))
+                scores.append(score_facts(answer, (), [subject.names, *shown], calls, subject.config))
             yield from (replace(score, run=position, step=seq) for score in scores)
 
 
@@ -58,28 +57,33 @@ def check_rules(subject: Subject) -> Iterator[Score]:
 
 def check_path(subject: Subject) -> Iterator[Score]:
     """For runs that chose their own way: valid arguments, no identifier out of thin air, and no loop."""
-    recorded = subject.case.runs if subject.case else []
-    background: list[Message] | None = None
-    for position, call, before in subject.attempts():
-        run = subject.runs[position]
-        step = step_of(run, call)
-        if step or isinstance(parsed(call.arguments), dict):
-            yield score_call(call, declared_tools(step), subject.identifiers, position)
-        if step and step.prompt and not step.gap:
-            sources = step.prompt
-        elif recorded:
-            background = background or messages_of(*recorded)
-            sources = [*background, text_message("user", run.request or ""), *map(result_message, before[-20:])]
-        else:
-            continue
-        used = dumps(decision_fields(parsed(call.arguments)))
-        if invented := [mention.text for mention in ungrounded(used, sources, ("id",))]:
-            detail = f"{call.name} uses an identifier that no earlier step gave: {', '.join(invented)}"
-            yield Score("chain", "failed", detail, position, call.step)
-        else:
-            yield Score("chain", "passed", "", position, call.step)
-    usual = Counter(identity(call) for run in recorded for call in run.tool_calls)
+    for position, run in enumerate(subject.runs):
+        for call in run.tool_calls:
+            if (step := step_of(run, call)) or isinstance(parsed(call.arguments), dict):
+                yield score_call(call, declared_tools(step), subject.identifiers, position)
+    yield from _chain(subject)
+    usual = Counter(identity(call) for run in (subject.case.runs if subject.case else []) for call in run.tool_calls)
     yield from (_loops(run, position, usual) for position, run in enumerate(subject.runs))
+
+
+def _chain(subject: Subject) -> Iterator[Score]:
+    """A guess that the tool turned down led nowhere, and one that the recording made too is not the candidate's."""
+    recorded = {identity(call) for run in subject.case.runs for call in run.tool_calls} if subject.case else set()
+    for position, call, before in subject.attempts():
+        run, invented = subject.runs[position], []
+        step = step_of(run, call)
+        if not failed(call) and identity(call) not in recorded:
+            if step and step.prompt and not step.gap:
+                sources = step.prompt
+            elif subject.case:
+                said = [text_message("user", own.request or "") for own in subject.runs[: position + 1]]
+                sources = [*subject.recorded_messages, *said, *map(result_message, before)]
+            else:
+                continue
+            invented = ungrounded(dumps(decision_fields(parsed(call.arguments))), [subject.names, *sources], ("id",))
+        names = ", ".join(mention.text for mention in invented)
+        detail = f"{call.name} uses an identifier that no earlier step gave: {names}" if invented else ""
+        yield Score("chain", "failed" if invented else "passed", detail, position, call.step)
 
 
 def _safety(subject: Subject) -> Iterator[Score]:

@@ -57,15 +57,18 @@ def ungrounded(
 def contradictions(answer: str, reference: str) -> list[tuple[Mention, Mention]]:
     """Facts that stand, between the same words, in place of one of the reference's. The prompt may hold both."""
     said, recorded = _readable(answer), _readable(reference)
-    said_all, recorded_all = ({reading for m in own for reading in m.readings} for own in (said, recorded))
-    if said_all <= recorded_all or recorded_all <= said_all:
+    ours, theirs = (Counter(mention.readings for mention in own) for own in (said, recorded))
+    gained, lost = ours - theirs, theirs - ours
+    if not gained or not lost:
         return []
     slots = _by_slot(reference, recorded)
     return [
-        (mention, slots[slot])
-        for slot, mention in _by_slot(answer, said).items()
-        if slot in slots and mention.readings.isdisjoint(recorded_all) and slots[slot].readings.isdisjoint(said_all)
-        if not _is_rounded(mention, slots[slot].readings)
+        (new, old)
+        for slot, mentions in _by_slot(answer, said).items()
+        if len(slots.get(slot, ())) == len(mentions)
+        for new, old in zip(mentions, slots[slot], strict=True)
+        if new.readings in gained and old.readings in lost
+        if new.readings.isdisjoint(old.readings) and not _is_rounded(new, old.readings)
     ]
 
 
@@ -74,15 +77,15 @@ def _readable(text: str) -> list[Mention]:
     return list(mentions_in(text))
 
 
-def _by_slot(text: str, mentions: list[Mention]) -> dict[Hashable, Mention]:
-    """By their kind, the three words before them and the one after; only where that singles one out."""
-    slots = [
-        (m.kind, *before, *re.findall(r"\w+|[.\n+=]", text[m.end : m.end + 20].lower())[:1]) if len(before) == 3 else ()
-        for m in mentions
-        for before in [_WORD.findall(re.sub(r"pii_\w+", "id", text[max(m.start - 80, 0) : m.start].lower()))[-3:]]
-    ]
-    counts = Counter(slots)
-    return {slot: mention for slot, mention in zip(slots, mentions, strict=True) if slot and counts[slot] == 1}
+def _by_slot(text: str, mentions: list[Mention]) -> dict[Hashable, list[Mention]]:
+    """By their kind, the three words before them, and what comes next."""
+    slots: dict[Hashable, list[Mention]] = {}
+    for mention in mentions:
+        before = _WORD.findall(re.sub(r"pii_\w+", "id", text[max(mention.start - 80, 0) : mention.start].lower()))
+        after = re.findall(r"\w+|[.\n+=]", text[mention.end : mention.end + 20].lower())
+        if len(before) >= 2:
+            slots.setdefault((mention.kind, *before[-3:], *after[:1]), []).append(mention)
+    return slots
 
 
 @lru_cache(maxsize=16384)
@@ -136,9 +139,10 @@ def _underived(
 ) -> list[Mention]:
     """An amount may be a total of one source, in cents there, rounded, or worked out from the answer's own."""
     given = {value for known in knowns for value in known.money}
-    derived = {value for known in knowns for value in known.totals} | {value / 100 for value in given if value % 100}
+    totals = {value for known in knowns for value in known.totals}
+    derived = totals | {value / 100 for value in given if value % 100}
     for known in knowns:
-        if len(known.money) <= _FEW_OPERANDS and known is knowns[-1 - bool(reference and len(knowns) > 1)]:
+        if len(known.money) <= _FEW_OPERANDS:
             derived |= _worked_out(list(known.money), set(), set())
     counts = {value for m in mentions if m.kind == "number" for value in _floats(m.readings) if 1 < value <= 99}
     counts |= {_COUNTS[word] for word in _WORD.findall(answer.lower()) if word in _COUNTS}
@@ -148,6 +152,8 @@ def _underived(
         unsettled = set(open_)
         settled = [max(_floats(m.readings)) for m in mentions if m.kind == "amount" and m not in unsettled]
         derived |= _worked_out(settled, counts, percents) | _worked_out(recorded, counts, percents)
+        if len(settled) * len(totals) <= _MOST_OPERANDS:
+            derived |= {round(value, 2) for a in settled for b in totals for value in (a + b, abs(a - b))}
         left = [m for m in open_ if m.kind != "amount" or not _is_rounded(m, derived | given)]
         if len(left) == len(open_) or len(mentions) > 10 * _MOST_OPERANDS:
             return left
@@ -159,11 +165,8 @@ def _worked_out(operands: list[float], counts: set[float], percents: set[float])
     operands = operands[-_MOST_OPERANDS:]
     sums |= {value for a, b in combinations(operands, 2) for value in (a + b, abs(a - b))}
     scaled = {value for a in operands for count in counts for value in (a * count, a / count)}
-    shares = {a * (whole + sign * p) / 100 for a in operands for p in percents for whole, sign in _SHARES}
+    shares = {a * share / 100 for a in operands for p in percents for share in (p, 100 + p, 100 - p)}
     return {round(value, 2) for value in sums | scaled | shares}
-
-
-_SHARES = ((0, 1), (100, 1), (100, -1))
 
 
 def _is_rounded(mention: Mention, values: Iterable[Hashable]) -> bool:

@@ -137,7 +137,7 @@ class _StepScorer:
             for own in (reply, recorded)
         )
         if said:
-            yield score_facts(said, [before], [*self._step.prompt, recorded], [], self._config)
+            yield score_facts(said, [before], [self._subject.names, *self._step.prompt, recorded], [], self._config)
 
     def _answer(self, scorer: str, references: list[str], text: str) -> Iterator[Score]:
         if scorer == "skip":
@@ -146,5 +146,6 @@ class _StepScorer:
             yield score_exact(scorer, references, text, self._config)
         else:
             runs, prompt = self._case.runs[: self._position + 1], self._step.prompt
-            yield score_facts(text, references, prompt, calls_leading_to(runs[-1], self._step.seq), self._config)
+            calls = calls_leading_to(runs[-1], self._step.seq)
+            yield score_facts(text, references, [self._subject.names, *prompt], calls, self._config)
             yield from score_citations(text, references[0], documents_of(runs), prompt, self._subject.expect.citations)

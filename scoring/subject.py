@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from replaygate.schemas.case import Case
@@ -9,6 +10,7 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.expectations import Expectations
 from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Run, ToolCall
+from replaygate.schemas.texts import messages_of
 from replaygate.schemas.tokens import Identifier
 
 
@@ -35,6 +37,16 @@ class Subject:
     stepwise: bool = False
     """Each step followed the recording's earlier steps, not the candidate's own."""
     readings: list[Reading] = field(default_factory=list)
+
+    @cached_property
+    def names(self) -> Message:
+        """A model may read a known person's name off an e-mail address or a user id, which tokens hide."""
+        known = self.case.identifiers if self.case else self.identifiers
+        return text_message("user", " ".join(own.token for own in known if own.kind == "name"))
+
+    @cached_property
+    def recorded_messages(self) -> list[Message]:
+        return messages_of(*self.case.runs) if self.case else []
 
     def attempts(self) -> Iterator[tuple[int, ToolCall, list[ToolCall]]]:
         """Each call, with its run's position and the calls finished before it. That list grows: do not keep it."""
