@@ -8,6 +8,7 @@ from replaygate.cli.cluster import scheduler_option
 from replaygate.cli.main import USAGE
 from replaygate.cli.options import next_step, store_option
 from replaygate.ingest.importer import import_files
+from replaygate.ingest.tuning import tune_process
 from replaygate.schemas.config import load_config
 from replaygate.schemas.store.store import Store
 
@@ -18,6 +19,7 @@ from replaygate.schemas.store.store import Store
 @scheduler_option
 def command(paths: tuple[Path, ...], location: str, executor: Executor | None) -> None:
     """Read OTLP files and folders into the store. Importing a file twice changes nothing."""
+    tune_process()
     config = load_config()
     imported = import_files(paths, Store(location, create=True), config, executor)
     for line in imported.skipped:

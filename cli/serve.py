@@ -74,11 +74,11 @@ def command(
     settings = Settings(Address.parse(grpc, "--grpc"), Address.parse(http, "--http"), access, journal, trace_timeout)
 
     def ready(grpc: Address, http: Address) -> None:
-        tune_process()
         click.echo(f"Receiving gRPC on {grpc} and HTTP on {http} into {location}")
         next_step("point OTEL_EXPORTER_OTLP_ENDPOINT here, then run `replaygate runs`.")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("replaygate").setLevel(logging.INFO)
+    tune_process()
     config = load_config()
     asyncio.run(serve_until_signalled(Store(location, create=True), config, settings, ready))

@@ -11,7 +11,7 @@ from replaygate.ingest.otlp import Request
 from replaygate.ingest.reading.spans import TraceReader, records_of
 from replaygate.ingest.writer import Writer, Written
 
-BATCH_BYTES = 48 * 2**20
+BATCH_BYTES = 32 * 2**20
 """Traffic worth a write. Most of it is repeated history, so it takes far less memory."""
 OPEN_BYTES = 96 * 2**20
 """What unfinished traces may hold before the idlest are written early, and amended later."""

@@ -117,12 +117,12 @@ def delete(files: Files, segments: Iterable[Segment]) -> None:
         files.delete(keys_file(segment))
 
 
-def packed(segments: Iterable[Segment]) -> list[list[Segment]]:
-    """Groups that each make one segment: of one day, in order of age, and within the size of a segment."""
+def packed(segments: Iterable[Segment], size: int = SEGMENT_BYTES) -> list[list[Segment]]:
+    """Groups that each make one segment: of one day, in order of age, and within a size."""
     days: dict[str, list[list[Segment]]] = defaultdict(list)
     for segment in sorted(segments, key=lambda segment: segment.name):
         groups = days[segment.day]
-        if not groups or sum(member.size for member in groups[-1]) + segment.size > SEGMENT_BYTES:
+        if not groups or sum(member.size for member in groups[-1]) + segment.size > size:
             groups.append([])
         groups[-1].append(segment)
     return [group for groups in days.values() for group in groups]

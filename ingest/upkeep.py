@@ -9,6 +9,9 @@ from replaygate.schemas.store.manifest import Segment, latest
 from replaygate.schemas.store.store import Store
 
 FAN_IN = 16
+_TINY_BYTES = 2**18
+_MERGED_BYTES = SEGMENT_BYTES // 2
+"""A merge holds its result in memory, of which a receiver has less to spare than `compact`."""
 _GRACE_SECONDS = 120
 """How long merged files stay for the queries that are reading them."""
 _PURGE_SECONDS, _PURGE_BYTES_PER_SECOND = 5, 2**18
@@ -25,7 +28,7 @@ class Upkeep:
         self._swept = -math.inf
 
     def step(self, now: float) -> None:
-        for group in packed(self._overdue(latest(self._store.files).segments, now)):
+        for group in packed(self._overdue(latest(self._store.files).segments, now), _MERGED_BYTES):
             self._merge(group, now)
         segments = latest(self._store.files).segments
         for group in crowded(segments) or self._of_quiet_days(segments, now):
@@ -64,14 +67,18 @@ class Upkeep:
             names = {segment.name for segment in own}
             self._days[day] = before[day] if day in before and before[day][0] == names else (names, now)
             if now - self._days[day][1] > _QUIET_DAY_SECONDS:
-                quiet += [segment for segment in own if segment.size < SEGMENT_BYTES // 2]
-        return [group for group in packed(quiet) if len(group) > 1]
+                quiet += filter(_is_small, own)
+        return [group for group in packed(quiet, _MERGED_BYTES) if len(group) > 1]
 
 
 def crowded(segments: Iterable[Segment]) -> list[list[Segment]]:
-    """Segments are merged only with many of like size, so a run is rewritten three times at most."""
+    """Tiny segments are merged often. Larger ones wait, so that under heavy traffic a run is rewritten just once."""
     tiers = defaultdict(list)
-    for segment in segments:
-        if segment.size < SEGMENT_BYTES // 2:
-            tiers[segment.day, min(int(math.log(SEGMENT_BYTES / 2 / max(segment.size, 1), FAN_IN)), 2)].append(segment)
-    return [group for tier in tiers.values() if len(tier) >= FAN_IN for group in packed(tier) if len(group) > 1]
+    for segment in filter(_is_small, segments):
+        tiers[segment.day, FAN_IN if segment.size < _TINY_BYTES else 3 * FAN_IN].append(segment)
+    due = [own for (_, most), own in tiers.items() if len(own) >= most or sum(s.size for s in own) > _MERGED_BYTES]
+    return [group for own in due for group in packed(own, _MERGED_BYTES)[:1] if len(group) > 1]
+
+
+def _is_small(segment: Segment) -> bool:
+    return segment.size < _MERGED_BYTES // 2

@@ -52,7 +52,8 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        return self._assembler.weight + self._writing_bytes > _FULL_BYTES
+        held = self._assembler.weight + self._writing_bytes
+        return held > _FULL_BYTES or self._assembler.fresh > 1.5 * BATCH_BYTES
 
     @property
     def worth_writing(self) -> bool:

@@ -191,7 +191,8 @@ def test_the_limit_on_a_trace_holds_across_writes(cli, monkeypatch):
 def test_a_body_cut_short_stores_nothing(cli):
     with receiving() as receiver:
         body = request(chat(1))
-        head = f"POST /v1/traces HTTP/1.1\r\nHost: a\r\nContent-Type: application/x-protobuf\r\nContent-Length: {2 * len(body)}"
+        head = "POST /v1/traces HTTP/1.1\r\nHost: a\r\nContent-Type: application/x-protobuf\r\n"
+        head += f"Content-Length: {2 * len(body)}"
         with socket.create_connection(receiver.http.split(":")) as connection:
             connection.sendall(head.encode() + b"\r\n\r\n" + body)
         assert receiver.post(request(chat(2))).status == 200
