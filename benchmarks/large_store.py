@@ -1,7 +1,7 @@
 """Makes a large store cheaply, by multiplying a really ingested one through Arrow.
 
-Each copy of a run gets a fresh trace id, conversation and time, and some get another task or trajectory. Their
-texts repeat, but too far apart for compression to notice.
+Each copy of a run gets a fresh trace id, conversation, time and version, and some get another task or
+trajectory. Their texts repeat, but too far apart for compression to notice.
 """
 
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ SEGMENT_BYTES = 64 << 20
 """What compaction leaves."""
 DAY_NS = 86_400 * 10**9
 TASK_VARIANTS, TOOL_VARIANTS = 12, 300
+VERSIONS = pa.array(['{"service.version":"1"}', '{"service.version":"2"}'])
 
 
 def multiply(seed, location, runs, days=30):
@@ -71,6 +72,7 @@ class Copier:
             if name == "runs":
                 fresh["task"] = self._varied(table["task"], "_", TASK_VARIANTS)
                 fresh["trajectory"] = self._varied(table["trajectory"], " > get_record_", TOOL_VARIANTS)
+                fresh["resource"] = VERSIONS.take(self.random.binomial(1, 0.1, self.count)).take(owners)
             copies[name] = pa.table(
                 [fresh.get(column, table[column]) for column in table.column_names], schema=table.schema
             )

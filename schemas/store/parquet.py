@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 # Loading a run decodes the row groups that hold it, which wants them small; scans and compression want them large.
-_GROUP_ROWS = {"runs": 1024, "vault": 512, "messages": 2048, "tool_calls": 1024, "steps": 4096}
+_GROUP_ROWS = {"runs": 1024, "vault": 256, "messages": 2048, "tool_calls": 1024, "steps": 4096}
 _DEFAULT_GROUP_ROWS = 8192
 _GROUP_BYTES = 8 << 20
 _COUNTERS = {"revision", "start_ns", "end_ns"}
