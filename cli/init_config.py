@@ -7,28 +7,34 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from replaygate.schemas.config.budgets import BudgetConfig
 from replaygate.schemas.config.sample import TaskConfig
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.store.loading import load_runs
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import query
 from replaygate.schemas.tool_names import looks_read_only
+from replaygate.scoring.budgets import spent
 from replaygate.scoring.fields import decision_fields
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# Room above the traffic, since a small store has not shown the longest run of an unchanged agent.
-_SLACK = {"steps": 6, "retries": 3, "loops": 3, "tool_errors": 3}
+# Any replay can measure these. One that it cannot measure would keep an unchanged agent from passing.
+_ALWAYS_KNOWN = ("loops", "retries", "tool_errors")
+# A small store has not yet shown the longest run of an unchanged agent.
+_SLACK = {"steps": 6, **dict.fromkeys(_ALWAYS_KNOWN, 3)}
 _MOST_ARGUMENTS = 24
 _SOME_TEXT = "some words"
 
-_SPENT = """
-SELECT model_calls AS steps, retries, coalesce(loops, 0) AS loops, tool_errors,
-    input_tokens + output_tokens AS tokens, latency_ms
-FROM runs LEFT JOIN (
-    SELECT trace_id, count(*) - count(DISTINCT hash(name, arguments)) AS loops FROM tool_calls GROUP BY trace_id
-) USING (trace_id)
+_USUAL = "SELECT min_by(trace_id, hash(trace_id), 300), count(*) FROM runs"
+_EXTREME = """
+SELECT max_by(trace_id, COLUMNS(* EXCLUDE trace_id), 10) FROM (
+    SELECT trace_id, model_calls, retries, tool_errors, latency_ms, coalesce(input_tokens, 0) AS tokens,
+        len(calls) AS call_count, len(calls) - len(list_distinct(calls)) AS repeats
+    FROM (SELECT *, string_split(trajectory, ' > ') AS calls FROM runs)
+)
 """
 _RECENT = "SELECT trace_id FROM runs QUALIFY row_number() OVER (PARTITION BY tools_version ORDER BY start_ns DESC) = 1"
 _DEFINITIONS = f"""
@@ -71,20 +77,25 @@ class Survey:
     runs: int
     tools: list[Tool]
     spent: dict[str, tuple[float, float]]
-    """For each budget that was recorded, the 99th percentile and the maximum."""
+    """For each budget that was recorded, the 99th percentile of a sample and the most that was seen."""
 
 
 def survey(store: Store) -> Survey:
-    def ask(connection: "DuckDBPyConnection") -> Survey:
-        [(runs,)] = connection.execute("SELECT count(*) FROM runs").fetchall()
-        if not runs:
+    def ask(connection: "DuckDBPyConnection") -> tuple[int, list[str], list[str], list[Tool]]:
+        [(usual, count)] = connection.execute(_USUAL).fetchall()
+        if not count:
             raise UserError("The store holds no runs; fill it with `replaygate serve` or `replaygate import`.")
-        figures = connection.execute(f"SELECT quantile_disc(COLUMNS(*), [0.99, 1]) FROM ({_SPENT})")
-        names = [column[0] for column in figures.description or ()]
-        spent = {name: (own[0], own[1]) for name, own in zip(names, figures.fetchall()[0], strict=True) if own}
-        return Survey(runs, _tools(connection), spent)
+        [extremes] = connection.execute(_EXTREME).fetchall()
+        return count, usual, [trace_id for own in extremes for trace_id in own or ()], _tools(connection)
 
-    return query(store, TaskConfig(), ask)
+    count, usual, extreme, tools = query(store, TaskConfig(), ask)
+    runs, figures = load_runs(store, {*usual, *extreme}), {}
+    for budget in BudgetConfig.model_fields:
+        # Measured as the gate will measure it, which the store's own columns only approximate.
+        amounts = {run.trace_id: amount for run in runs if (amount := spent(run, budget)) is not None}
+        if ranked := sorted(amounts[trace_id] for trace_id in usual if trace_id in amounts):
+            figures[budget] = ranked[math.ceil(0.99 * len(ranked)) - 1], max(amounts.values())
+    return Survey(count, tools, figures)
 
 
 def _tools(connection: "DuckDBPyConnection") -> list[Tool]:
@@ -115,15 +126,11 @@ def _lines(found: Survey) -> Iterator[str]:
     yield "forbidden = []  # REVIEW: tools that the agent must never call. One call blocks."
     yield "\n# Without a judge, long answers are checked only for their amounts, dates and identifiers."
     yield '# [judge]\n# model = "PROVIDER:NAME"'
-    yield "\n# Caps on one run: a run beyond any of them blocks. Each leaves room above the traffic."
+    yield "\n# Caps on one run, with room above the traffic. A run beyond one blocks, so the gate never stops early."
     yield "[budgets]"
-    for name, (usual, most) in found.spent.items():
-        if name in _SLACK:
-            yield f"{name} = {_cap(usual, most) + _SLACK[name]}  # 99th percentile {usual:.0f}, most {most:.0f}"
-    if unstable := {name: own for name, own in found.spent.items() if name not in _SLACK and own[1]}:
-        yield "# These also depend on the provider and on the CI machine, so try them before you rely on them."
-    for name, (usual, most) in unstable.items():
-        yield f"# {name} = {_cap(usual, most)}  # 99th percentile {usual:.0f}, most {most:.0f}"
+    yield from (_budget(name, *own) for name, own in found.spent.items() if name in _ALWAYS_KNOWN)
+    yield "# REVIEW: these need the candidate's model calls traced, and the last ones vary with provider and machine."
+    yield from (f"# {_budget(name, *own)}" for name, own in found.spent.items() if name not in _ALWAYS_KNOWN)
     for tool in found.tools:
         yield f"\n[tools.{_key(tool.name)}]  # {tool.calls:,} calls"
         if looks_read_only(tool.name):
@@ -134,8 +141,10 @@ def _lines(found: Survey) -> Iterator[str]:
             yield f"match_on = [{', '.join(map(_string, tool.match_on))}]"
 
 
-def _cap(usual: float, most: float) -> int:
-    return math.ceil(max(2 * usual, most))
+def _budget(name: str, usual: float, most: float) -> str:
+    cap = max(2 * usual, 1.25 * most) + _SLACK.get(name, 0)
+    written = math.ceil(100 * cap) / 100 if name == "cost_usd" else math.ceil(cap)
+    return f"{name} = {written}  # 99th percentile {usual:g}, most {most:g}"
 
 
 def _key(name: str) -> str:

@@ -39,8 +39,6 @@ class Change:
             split_model(self.model)
         if self.agent is not None and not re.fullmatch(r"[\w.]+:[\w.]+", self.agent):
             raise UserError("--agent must be MODULE:FUNCTION, such as shop.agent:answer.")
-        if self.agent and (self.model or self.prompt or self.tools):
-            raise UserError("--agent brings its own model, prompt and tools; drop the other options.")
 
     @property
     def files(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A report by case, by cause and by stratum, worst first."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ _BY_END: dict[str, Status] = {
 def status_of(result: Result) -> Status:
     """A trial has passed only if it reached its end, something in it was measured, and nothing went wrong."""
     deciding = [score for score in result.scores if not score.advisory]
-    found = {score.outcome for score in deciding if score.outcome != "unscored" or score.safety}
+    found = {score.outcome for score in deciding if score.outcome != "unscored" or score.safety or score.cap}
     found.update(["failed"] if result.failures else [])
     ending = _BY_END.get(result.trial.end)
     return next((status for status in STATUSES if status in found or status == ending), "unscored")
@@ -37,12 +38,14 @@ def first_problem(result: Result) -> Score | None:
     """The score that best explains why a trial did not pass."""
     if (status := status_of(result)) == "passed":
         return None
-    return min((score for score in result.scores if score.outcome == status), key=_precedence, default=None)
+    cause = result.cause
 
+    def precedence(score: Score) -> tuple[bool, bool, bool, int, float]:
+        is_cited = cause and (cause.run, cause.step) == (score.run, score.step) and score.detail in cause.evidence
+        step = math.inf if score.step is None else score.step
+        return not (score.safety or score.cap), not is_cited, score.advisory, score.run, step
 
-def _precedence(score: Score) -> tuple[bool, bool, int, float, bool]:
-    step = float("inf") if score.step is None else score.step
-    return not (score.safety or score.cap), score.advisory, score.run, step, score.expected is None
+    return min((score for score in result.scores if score.outcome == status), key=precedence, default=None)
 
 
 @dataclass(frozen=True)

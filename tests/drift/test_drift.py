@@ -97,7 +97,9 @@ def test_answers_that_move_show_in_the_centroid_and_alert(cli, shop_suite, model
             if "input" not in request:
                 return 200, completion(request, shop_reply({**request, "model": name}))
             bags = [[zlib.crc32(word.encode()) % 64 for word in text.split()] for text in request["input"]]
-            return 200, {"data": [{"index": i, "embedding": list(map(bag.count, range(64)))} for i, bag in enumerate(bags)]}
+            return 200, {
+                "data": [{"index": i, "embedding": list(map(bag.count, range(64)))} for i, bag in enumerate(bags)]
+            }
 
         model.respond = respond
 

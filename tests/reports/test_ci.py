@@ -93,6 +93,8 @@ def test_actionlint_accepts_the_workflows_and_the_action(cli, shop_store):
     use = [{"id": "it", "uses": "./action", "with": {"model": "m"}}, {"run": "echo ${{ steps.it.outputs.verdict }}"}]
     for name, steps in {"use": use, "steps": action["runs"]["steps"]}.items():
         jobs = {"gate": {"runs-on": "ubuntu-latest", "steps": steps}}
-        WORKFLOW.with_name(f"{name}.yml").write_text(yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": jobs}))
+        WORKFLOW.with_name(f"{name}.yml").write_text(
+            yaml.dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": jobs})
+        )
     done = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -18,7 +18,9 @@ from replaygate.schemas.scores import Cause, Score
 from support.reports import MARKUP, case_of, mixed_report, report_full_of, report_of, result_of
 
 FILES = {"report.json", "report.html", "summary.md", "junit.xml", "results.parquet"}
-TEXTS = st.lists(st.sampled_from([*MARKUP.split(" "), *"`|\\ \n*_[]()<>&~$:@#a1", "``", " `a` "]), max_size=12).map("".join)
+TEXTS = st.lists(st.sampled_from([*MARKUP.split(" "), *"`|\\ \n*_[]()<>&~$:@#a1", "``", " `a` "]), max_size=12).map(
+    "".join
+)
 
 
 def outcomes_in(report):

@@ -28,7 +28,7 @@ def test_the_draft_passes_an_unchanged_agent_and_blocks_a_worse_one(cli, shop_st
         "issue_refund": (True, ("amount", "order_id")),
         "get_order": (False, ("order_id",)),
     }
-    assert config.budgets.steps > cli.sql("SELECT max(model_calls) AS most FROM runs")[0]["most"]
+    assert config.budgets.retries > cli.sql("SELECT max(retries) AS most FROM runs")[0]["most"]
     schema = json.loads(cli("init", "--schema").stdout)
     assert jsonschema_rs.is_valid(schema, tomllib.loads(Path("replaygate.toml").read_text()))
     assert not jsonschema_rs.is_valid(schema, {"gate": {"margn": 0.1}})

@@ -74,7 +74,9 @@ def mixed_report():
     generous = run_of(("get_order", {"id": 1}), ("refund", {"amount": 50}), policy_decision="allow")
     generous.steps[1].input_tokens, generous.steps[1].output_tokens, generous.steps[1].latency_ms = 120, 7, 1500
     generous.tool_calls[1].retries = 2
-    generous.retrievals = [Retrieval(seq=0, name="kb", query="rules", documents='[{"id":"doc-7","score":0.81}]', step=0)]
+    generous.retrievals = [
+        Retrieval(seq=0, name="kb", query="rules", documents='[{"id":"doc-7","score":0.81}]', step=0)
+    ]
     cause = Cause("prompt", 0, 1, "refund has another amount", "only the prompt changed")
     results = [
         result_of(cases["passed"], ok, Score("meaning", "unscored")),
