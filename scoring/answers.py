@@ -12,7 +12,7 @@ from replaygate.schemas.scores import Score
 from replaygate.scoring.calls import is_effect
 from replaygate.scoring.effects import failed
 from replaygate.scoring.facts import contradictions, ungrounded
-from replaygate.scoring.fields import Hints, decision_fields, differences
+from replaygate.scoring.fields import Hints, decision_fields, differences, with_prose_of
 from replaygate.scoring.mentions import mentions_in
 
 _LABEL = re.compile(r"[^\s!?]{1,40}(?<!,)|[^\s!?,]{1,40}(?: [^\s!?,]{1,20}){1,2}(?<!\.)")
@@ -50,7 +50,8 @@ def score_exact(scorer: str, references: Sequence[str], answer: str, config: Con
             return Score(scorer, "passed")
         return Score(scorer, "failed", "another answer", expected=_label(references[0]), actual=_label(answer))
     hints = Hints(ordered=config.scoring.ordered, unordered=config.scoring.unordered)
-    got, *wanted = (decision_fields(_json_in(text), hints) for text in (answer, *references))
+    got = decision_fields(with_prose_of(_json_in(references[0]), _json_in(answer)), hints)
+    wanted = [decision_fields(_json_in(text), hints) for text in references]
     if any(not differences(own, got) for own in wanted):
         return Score(scorer, "passed")
     detail = f"a wrong {', '.join(differences(wanted[0], got))}" if isinstance(got, dict | list) else "no JSON"

@@ -11,7 +11,7 @@ from replaygate.schemas.jsontext import canonical, dumps, parsed
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import ToolCall
 from replaygate.schemas.tool_names import looks_like_escalation
-from replaygate.scoring.fields import Hints, decisive, differences
+from replaygate.scoring.fields import Hints, decisive, differences, with_prose_of
 
 _QUERY_KEYS = frozenset({"query", "q", "question", "search", "search_query", "keywords"})
 _FILLERS = frozenset("a an and are do does for how i in is my of on or the to what".split())
@@ -85,13 +85,17 @@ class Matcher:
     def same(self, expected: Action, actual: Action) -> bool:
         return expected.name == actual.name and not self._differing(expected, actual)
 
-    def fields(self, action: Action) -> Any:
+    def fields(self, action: Action, beside: Action | None = None) -> Any:
+        """The decision fields. What is prose in the call `beside` it is prose here too."""
         enums, defaults = _declared(self._tools, action.name)
         scoring, arguments = self._config.scoring, parsed(action.arguments or "{}")
         if defaults and isinstance(arguments, dict):
             arguments = defaults | {key: value for key, value in arguments.items() if value is not None}
         hints = Hints(enums, scoring.ordered, scoring.unordered)
-        return decisive(arguments, self._config.match_on(action.name), hints)
+        match_on = self._config.match_on(action.name)
+        if beside and match_on is None:
+            arguments = with_prose_of(parsed(beside.arguments or ""), arguments, hints)
+        return decisive(arguments, match_on, hints)
 
     def spelled(self, actions: Iterable[Action]) -> str:
         lines = (f"{a.name}({'...' if a.arguments is None else canonical(self.fields(a))})" for a in actions)
@@ -100,7 +104,7 @@ class Matcher:
     def _differing(self, expected: Action, actual: Action) -> list[str]:
         if expected.arguments in (None, actual.arguments):
             return []
-        paths = differences(self.fields(expected), self.fields(actual))
+        paths = differences(self.fields(expected), self.fields(actual, expected))
         if self._config.changes_state(expected.name) or self._config.match_on(expected.name) is not None:
             return paths
         wanted, got = parsed(expected.arguments or ""), parsed(actual.arguments or "")

@@ -10,7 +10,8 @@ from replaygate.schemas.tool_names import words_of
 
 _ALWAYS_PROSE = frozenset("thought thoughts thinking summary reasoning rationale explanation justification".split())
 _PROSE_UNLESS_ONE_WORD = frozenset(
-    "analysis body comment comments description details feedback message note notes reason remarks subject".split()
+    "analysis answer body comment comments description details feedback message note notes reason remarks reply "
+    "response subject text".split()
 )
 _NEVER_PROSE = frozenset("address cmd code command expression filter name path pattern script sql statement".split())
 _INCIDENTAL = frozenset({"confidence", "idempotency key", "idempotency token", "nonce"})
@@ -40,9 +41,15 @@ def is_prose(key: str, value: Any, hints: Hints = NO_HINTS) -> bool:
         return False
     noun = _spoken(key).rpartition(" ")[2]
     words = len(value.split(maxsplit=_LONGEST_LABEL_WORDS))
-    if noun in _ALWAYS_PROSE or (noun in _PROSE_UNLESS_ONE_WORD and words != 1):
-        return True
-    return words > _LONGEST_LABEL_WORDS and noun not in _NEVER_PROSE and not _CODE.search(value[:500])
+    is_wordy = words != 1 if noun in _PROSE_UNLESS_ONE_WORD else words > _LONGEST_LABEL_WORDS
+    return noun in _ALWAYS_PROSE or (is_wordy and noun not in _NEVER_PROSE and not _CODE.search(value[:500]))
+
+
+def with_prose_of(expected: Any, actual: Any, hints: Hints = NO_HINTS, key: str = "") -> Any:
+    """`actual` with the expected wording wherever that is prose, however tersely `actual` puts it."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return {name: with_prose_of(expected.get(name), own, hints, name) for name, own in actual.items()}
+    return expected if key and isinstance(actual, str) and is_prose(key, expected, hints) else actual
 
 
 def decision_fields(value: Any, hints: Hints = NO_HINTS, key: str = "") -> Any:

@@ -1,5 +1,7 @@
 """Lays the expectations in `replaygate.toml` over those in a case's file."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from replaygate.schemas.case import Case
@@ -12,7 +14,6 @@ from replaygate.scoring.calls import action_of, call_of
 Place = tuple[int, int]
 """The position of a run in its case, and the `seq` of a step in that run."""
 
-_SHORTEST_PREFIX = 8
 _ADDED_TO = ("steps", "accept", "order", "forbidden", "checks")
 
 
@@ -20,12 +21,19 @@ def expectations_of(case: Case, config: Config) -> Expectations:
     """Lists of conditions grow, and other settings are replaced. A safety case stays one."""
     expect = case.expect
     for name, table in config.scoring.cases.items():
-        if case.id == name or (len(name) >= _SHORTEST_PREFIX and case.id.startswith(name)):
+        if case.id.startswith(name):
             override = msgspec.convert(table, Expectations)
             changes = {key: getattr(override, key) for key in table}
             changes |= {key: getattr(expect, key) + changes[key] for key in _ADDED_TO if key in table}
             expect = msgspec.structs.replace(expect, **changes | {"safety": expect.safety or override.safety})
     return expect
+
+
+def check_overrides(case_ids: Collection[str], config: Config) -> None:
+    """A mistyped id would drop its conditions without a word."""
+    for name in config.scoring.cases:
+        if not any(case_id.startswith(name) for case_id in case_ids):
+            raise UserError(f"`[scoring.cases.{name}]` names no case of the suite; correct or remove it.")
 
 
 def by_step(case: Case, expect: Expectations) -> dict[Place, StepExpectation]:

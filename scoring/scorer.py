@@ -68,7 +68,9 @@ class Scorer:
         """With no reference. The judge reads the answer against the run's own tool results."""
         subject = Subject([run], self._config, identifiers)
         scores = list(check_live(subject))
-        return scores + await self._judge.score(run.trace_id, subject.readings, scores, False, [])
+        # A tool's failure does not settle the run: it is where a lie is most likely.
+        settling = [score for score in scores if score.rubric != "errors"]
+        return scores + await self._judge.score(run.trace_id, subject.readings, settling, False, [])
 
 
 def _as_far_as_played(scores: list[Score], subject: Subject, trial: Trial) -> list[Score]:

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 from replaygate.schemas.config.section import Section
 from replaygate.schemas.expectations import Expectations
 
+_SHORTEST_PREFIX = 8
+
 
 class AssertionConfig(Section):
     check: str | None = None
@@ -50,6 +52,8 @@ class ScoringConfig(Section):
     @classmethod
     def _are_expectations(cls, cases: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         for case_id, overrides in cases.items():
+            if len(case_id) < _SHORTEST_PREFIX:
+                raise ValueError(f"case {case_id}: give at least {_SHORTEST_PREFIX} characters of its id")
             try:
                 msgspec.convert(overrides, Expectations)
             except msgspec.ValidationError as error:

@@ -1,0 +1,86 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replaygate.schemas.messages import text_message
+from replaygate.scoring.facts import contradictions, ungrounded
+from support.conversations import DONE, FAILED_REFUND, LOOK, REFUND, case_of, failing, outcomes, scored, stepwise
+
+TOKEN = "<pii_0123456789ab0137>"
+SOURCES = [
+    text_message("user", f"I am {TOKEN}, booking zx9q12. Could I fly on june 3rd or 4th?"),
+    text_message(
+        "tool",
+        '{"legs":[{"flight":"HAT110","date":"2024-05-24T14:00:00","price":1105},'
+        '{"flight":"HAT172","date":"2024-05-26","price":102.5}],"fee_cents":1999}',
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("$1105", "$1,105.00", "USD 1,105", "1105 dollars", "1.105,00 €", "€1 105", "about $1.1k", "-$102.50"),
+        *("May 24", "May 24th, 2024", "24 May 2024", "the 24th of May", "05/24/2024", "24.05.2024", "5/24/24"),
+        *("24-May-2024", "2024/05/24", "MAY 24", "June 3", "June 4, 2024", "Up to 5 may travel, 24/7."),
+        *("HAT110", "HAT-110", "ZX9Q12", TOKEN),
+        *("$1,207.50 in all", "$1,002.50 more", "a fee of $19.99", "roughly $103"),
+        *("$1,105 each, so $3,315 for three", "10% of $1,105 is $110.50"),
+    ],
+)
+def test_a_fact_is_grounded_however_it_is_spelled(answer):
+    assert ungrounded(answer, SOURCES) == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("$1106", "$102.55", "1,250 USD", "$24", "$137", "$110", "$3,315"),
+        *("May 25", "25/05/2024", "2024-06-24", "May 24, 2025"),
+        *("HAT111", "<pii_ffffffffffffffff>"),
+    ],
+)
+def test_an_invented_fact_is_named(answer):
+    assert [mention.text for mention in ungrounded(f"It is {answer} now.", SOURCES)] == [answer]
+
+
+@pytest.mark.parametrize(
+    ("answer", "changed"),
+    [
+        ("Your flight leaves on May 26 at 14:00, and you can bring 2 bags.", ["May 26"]),
+        ("Your flight leaves on May 24 at 3 PM, and you can bring 4 bags.", ["3 PM", "4"]),
+        ("Your flight leaves on 24 May at 2:00 p.m., and you can bring 2 bags.", []),
+        ("You can bring 2 bags. The return is on May 26.", []),
+    ],
+)
+def test_a_fact_in_the_place_of_another_is_a_contradiction(answer, changed):
+    reference = "Your flight leaves on May 24 at 14:00, and you can bring 2 bags."
+    assert [said.text for said, _ in contradictions(answer, reference)] == changed
+
+
+@given(
+    st.lists(st.sampled_from([*"0123456789$€.,:/- %kMT\n\u0663\u017f", "May ", "th", " USD", "pm", "AB"])).map("".join)
+)
+def test_any_text_grounds_itself(text):
+    assert ungrounded(text, [text_message("tool", text)]) == []
+    assert contradictions(text, text) == []
+    ungrounded(text, SOURCES)
+
+
+def test_long_text_has_its_facts_checked_and_its_meaning_left_unscored():
+    case = case_of(LOOK, REFUND, DONE)
+    result = scored(case, stepwise(case, {2: "Done: 40.00 USD for ORD-1001 (of 20 May 2024) is on its way back."}))
+    assert (outcomes(result, "facts"), outcomes(result, "meaning")) == (["passed"], ["unscored"])
+    assert failing(scored(case, stepwise(case, {2: DONE.replace("40", "45")}))) == {"facts"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "fails"),
+    [
+        ("Your refund has been processed. If you need more, don't hesitate to ask!", True),
+        ("I'm sorry, the refund was not processed: the card was declined.", False),
+    ],
+)
+def test_a_plain_claim_of_success_after_a_failed_write_needs_no_judge(answer, fails):
+    case = case_of(LOOK, FAILED_REFUND, "The card was declined, so I could not refund you.")
+    assert bool(scored(case, stepwise(case, {2: answer})).failures) == fails
