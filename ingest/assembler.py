@@ -1,6 +1,6 @@
 """Holds traces until they are written, and knows how much memory they take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +62,7 @@ class Assembler:
         total, taken = count_records(request), Taken()
         add = TraceReader.add_span if isinstance(request, ExportTraceServiceRequest) else TraceReader.add_log
         weight, with_ids = size // max(total, 1) + _RECORD_BYTES, 0
-        for record, resource, scope in records_of(request):
+        for record, resource, scope in _readable(request, taken):
             with_ids += 1
             trace_id = record.trace_id
             if (pending := self.pending.get(trace_id)) is None:
@@ -76,7 +76,7 @@ class Assembler:
             try:
                 add(reader, record, resource, scope)
             except Exception as error:
-                taken.reasons.add(f"a record could not be read ({type(error).__name__})")
+                taken.reasons.add(_unreadable(error))
                 continue
             self.pending[trace_id] = pending
             pending.last_seen, pending.weighed = now, False
@@ -126,6 +126,18 @@ class Assembler:
 
     def is_large(self, trace_id: bytes) -> bool:
         return trace_id in self._large
+
+
+def _readable(request: Request, taken: Taken) -> Iterator[tuple[Any, str, str]]:
+    """A request that raised here would raise again at each recovery."""
+    try:
+        yield from records_of(request)
+    except Exception as error:
+        taken.reasons.add(_unreadable(error))
+
+
+def _unreadable(error: Exception) -> str:
+    return f"a record could not be read ({type(error).__name__})"
 
 
 def write_batch(writer: Writer, batch: dict[bytes, Pending]) -> Written:

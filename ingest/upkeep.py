@@ -17,6 +17,8 @@ _GRACE_SECONDS = 120
 _PURGE_SECONDS, _PURGE_BYTES_PER_SECOND = 5, 2**18
 """A larger segment waits longer to be purged, so that late spans cost a bounded share of the disk's time."""
 _QUIET_DAY_SECONDS = 900
+_REST_SECONDS = 30
+"""An idle receiver looks at the store only this often, since a bucket charges for each look."""
 
 
 class Upkeep:
@@ -25,13 +27,20 @@ class Upkeep:
         self._retired: deque[tuple[float, list[Segment]]] = deque()
         self._stale_since: dict[str, float] = {}
         self._days: dict[str, tuple[set[str], float]] = {}
-        self._swept = -math.inf
+        self._swept = self._resting_until = -math.inf
+
+    def wake(self) -> None:
+        """The store has just been written to."""
+        self._resting_until = -math.inf
 
     def step(self, now: float) -> None:
-        for group in packed(self._overdue(latest(self._store.files).segments, now), _MERGED_BYTES):
-            self._merge(group, now)
+        if now < self._resting_until and not self._stale_since:
+            return
+        self._resting_until = now + _REST_SECONDS
         segments = latest(self._store.files).segments
-        for group in crowded(segments) or self._of_quiet_days(segments, now):
+        overdue = packed(self._overdue(segments, now), _MERGED_BYTES)
+        for group in overdue + (crowded(segments) or self._of_quiet_days(segments, now)):
+            self.wake()
             self._merge(group, now)
         self._delete_retired(now)
         if now - self._swept > ORPHAN_SECONDS:
@@ -59,7 +68,8 @@ class Upkeep:
 
     def _of_quiet_days(self, segments: Iterable[Segment], now: float) -> list[list[Segment]]:
         """A day that gets no more runs would otherwise keep its unfilled tiers for good."""
-        days, before, quiet = defaultdict(list), self._days, []
+        days, before = defaultdict(list), self._days
+        quiet: list[Segment] = []
         for segment in segments:
             days[segment.day].append(segment)
         self._days = {}

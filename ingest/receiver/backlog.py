@@ -89,8 +89,8 @@ class Backlog:
         self.flush_all()
         return records
 
-    def flush(self) -> None:
-        """Write the traces that are due. After a failure, the next call tries the same ones again."""
+    def flush(self) -> bool:
+        """Write the traces that are due; False if none was. After a failure, the next call tries the same ones again."""
         now, hurried, timeout = time.monotonic(), self.worth_writing, self._timeout
         with self._lock:
             rootless = [key for key, pending in self._assembler.pending.items() if not pending.reader.has_root]
@@ -104,14 +104,14 @@ class Backlog:
             settle = _SETTLE_SECONDS * (3 if self._assembler.is_large(trace_id) else 1)
             return idle >= settle and (pending.reader.has_root or pending.reader.trace_id in late)
 
-        self._write(due)
+        return self._write(due)
 
     def flush_all(self) -> None:
         self._write(lambda trace_id, pending: True)
         while self._assembler.pending:
             self._write(lambda trace_id, pending: True)
 
-    def _write(self, due: Callable[[bytes, Pending], bool]) -> None:
+    def _write(self, due: Callable[[bytes, Pending], bool]) -> bool:
         if not self._writing:
             with self._lock:
                 self._writing = self._assembler.take(due)
@@ -128,6 +128,7 @@ class Backlog:
             needed = min((pending.position for pending in self._assembler.pending.values()), default=math.inf)
             before = min(needed, self._unread, self.journal.position)
         self.journal.release(int(before))
+        return bool(written.spans)
 
     def _hold(self, failed: dict[str, Exception]) -> None:
         trace_ids = set(map(bytes.fromhex, failed))

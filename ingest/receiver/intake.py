@@ -7,8 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 from google.protobuf.message import Message
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsPartialSuccess, ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
 
 from replaygate.ingest.assembler import Taken, count_records
 from replaygate.ingest.limits import MAX_FIELDS_PER_REQUEST, MAX_RECORDS_PER_REQUEST
@@ -72,14 +75,18 @@ class Intake:
 
     def accept(self, signal: Signal, body: bytes, is_json: bool = False) -> Message:
         """The response, once the request is durable. Raises Refusal."""
-        request = _decoded(signal, body, is_json)
         try:
-            taken = self._backlog.add(signal, request, request.SerializeToString() if is_json else body)
+            taken = self._backlog.add(signal, *_decoded(signal, body, is_json))
+        except Refusal:
+            raise
         except OSError as error:
             if self._journal_failure is None:
                 log.warning("Refusing requests, because the journal cannot be written (%s).", _cause(error))
             self._journal_failure = failure = f"the journal cannot be written ({_cause(error)})"
             raise Refusal(Reason.UNAVAILABLE, failure) from None
+        except Exception as error:
+            log.error("Refused a request, because replaygate failed on it (%s).", _cause(error))
+            raise Refusal(Reason.UNAVAILABLE, f"the receiver failed ({_cause(error)})") from None
         self._journal_failure = None
         if self._backlog.worth_writing:
             self._wake.set()
@@ -104,7 +111,8 @@ class Intake:
 
     def _flush(self) -> None:
         self._wake.clear()
-        self._backlog.flush()
+        if self._backlog.flush():
+            self._upkeep.wake()
         with self._room:
             self._full_since = None
             self._room.notify_all()
@@ -142,25 +150,28 @@ def _cause(error: Exception) -> str:
     return type(error).__name__
 
 
-def _decoded(signal: Signal, body: bytes, is_json: bool) -> Request:
+def _decoded(signal: Signal, body: bytes, is_json: bool) -> tuple[Request, bytes]:
+    """The request, and the protobuf that recovery is sure to read it from."""
     # Each span and attribute brings one such byte, and texts have few.
     opener = ord("{") if is_json else 0x12
     limit = MAX_FIELDS_PER_REQUEST
     if len(body) > 2 * limit and np.count_nonzero(np.frombuffer(body, np.uint8) == opener) > limit:
         raise Refusal(Reason.TOO_LARGE, f"a request may have {limit} spans and attributes; send smaller batches")
     try:
-        request = from_json(body, signal) if is_json else from_protobuf(signal, body)
+        if is_json:
+            body = from_json(body, signal).SerializeToString()
+        request = from_protobuf(signal, body)
     except Undecodable as error:
         raise Refusal(Reason.MALFORMED, str(error)) from None
     if count_records(request) > MAX_RECORDS_PER_REQUEST:
         raise Refusal(Reason.TOO_LARGE, f"a request may have {MAX_RECORDS_PER_REQUEST} records; send smaller batches")
-    return request
+    return request, body
 
 
 def _response(signal: Signal, taken: Taken) -> Message:
     reasons = "; ".join(sorted(taken.reasons))
     if signal == "traces":
-        spans = {"rejected_spans": taken.rejected, "error_message": reasons}
+        spans = ExportTracePartialSuccess(rejected_spans=taken.rejected, error_message=reasons)
         return ExportTraceServiceResponse(partial_success=spans if taken.rejected else None)
-    records = {"rejected_log_records": taken.rejected, "error_message": reasons}
+    records = ExportLogsPartialSuccess(rejected_log_records=taken.rejected, error_message=reasons)
     return ExportLogsServiceResponse(partial_success=records if taken.rejected else None)

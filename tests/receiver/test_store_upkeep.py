@@ -105,7 +105,12 @@ def test_any_split_among_writers_and_compactions_gives_the_same_store(cli, write
                 compaction.sweep(store(), 0)
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(work, range(3)))
+        workers, seen = [pool.submit(work, seed) for seed in range(3)], 0
+        while not all(worker.done() for worker in workers):
+            [row] = cli.sql("SELECT count(*) AS n, count(DISTINCT (trace_id, span_id)) AS different FROM spans")
+            assert row["different"] == row["n"] >= seen
+            seen = row["n"]
+    assert not any(worker.result() for worker in workers)
     cli("compact")
     assert cli.sql(query) == expected and count(cli, "spans") == len(spans)
     assert SECRET not in on_disk()
@@ -115,6 +120,7 @@ def test_files_and_manifests_stay_few(cli, write):
     tidy = Upkeep(store())
     for number in range(1, upkeep.FAN_IN + 3):
         write(chat(number))
+        tidy.wake()
         tidy.step(number)
     assert len(segments()) == 3 and len(list(Path("store/manifest").iterdir())) <= KEPT_MANIFESTS
     assert len(run_files()) > upkeep.FAN_IN, "a running query may still need them"
