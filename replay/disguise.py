@@ -17,15 +17,24 @@ class Disguise:
     """`real` holds values by token, under `--rehydrate`. Every other token gets a stand-in."""
 
     def __init__(self, case: Case, scrubber: Scrubber, real: Mapping[str, str]) -> None:
-        self._case, self._scrubber = case, scrubber
-        self._text = "\0".join(text for run in case.runs for text in texts_of(run))
-        self._values = stand_ins([i for i in case.identifiers if i.token not in real], self._text)
-        self._values |= {i.token: real[i.token] for i in case.identifiers if i.token in real}
+        self._case, self._scrubber, self._real = case, scrubber, real
+        self._own = {identifier.token for identifier in case.identifiers}
+        self._values: dict[str, str] = {}
+        self._known: list[Identifier] = []
+        self.adopt(case.identifiers)
 
     @cached_property
     def runs(self) -> list[Run]:
         """The case's runs as the candidate is to see them."""
         return [rewritten(run, self.show) for run in self._case.runs]
+
+    def adopt(self, identifiers: Sequence[Identifier]) -> None:
+        """Show and hide these too. Tokens that have a value already keep it."""
+        new = {identifier.token: identifier for identifier in identifiers if identifier.token not in self._values}
+        self._values |= {token: self._real[token] for token in new if token in self._real}
+        if unknown := [identifier for token, identifier in new.items() if token not in self._real]:
+            self._values |= stand_ins(unknown, self._text, self._values)
+        self._known += [replace(identifier, value=self._values[token]) for token, identifier in new.items()]
 
     def show(self, text: str) -> str:
         return restore(text, self._values)
@@ -35,6 +44,9 @@ class Disguise:
 
         What stands in the case in clear stays in clear, or an answer would not match its own prompt.
         """
-        known = [replace(i, value=self._values[i.token]) for i in self._case.identifiers]
-        changes, found = self._scrubber.scrub_texts(texts, known, exempt=self._text.__contains__)
-        return changes, [replace(i, value=None) for token, i in found.items() if token not in self._values]
+        changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=lambda value: value in self._text)
+        return changes, [replace(i, value=None) for token, i in found.items() if token not in self._own]
+
+    @cached_property
+    def _text(self) -> str:
+        return "\0".join({text: None for run in self._case.runs for text in texts_of(run)})

@@ -1,7 +1,10 @@
 """Reaches every text in a record that may hold an identifier: the fields that its class names in `TEXTS`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,7 +13,8 @@ from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
 from replaygate.schemas.trace import Span, Trace
 
 Record = TypeVar("Record", Trace, Run)
-Flat = TypeVar("Flat", bound=Part | Span | Step | ToolCall | Retrieval | Run)
+Holder = Part | Span | Step | ToolCall | Retrieval | Run
+Flat = TypeVar("Flat", bound=Holder)
 
 
 def messages_of(*records: Trace | Run) -> list[Message]:
@@ -28,50 +32,86 @@ def messages_of(*records: Trace | Run) -> list[Message]:
     return [message for message in dict.fromkeys(used) if message is not None]
 
 
-def texts_of(record: Trace | Run) -> list[str]:
-    """Each text once."""
-    holders: list[Part | Span | Step | ToolCall | Retrieval | Run]
-    holders = [part for message in messages_of(record) for part in message.parts]
-    if isinstance(record, Trace):
-        holders += record.spans
-    else:
-        holders += [record, *record.steps, *record.tool_calls, *record.retrievals]
-    return list({text: None for holder in holders for name in holder.TEXTS if (text := getattr(holder, name))})
+class Texts(Generic[Record]):
+    """One walk over a record, for both reading and replacing its texts."""
+
+    def __init__(self, record: Record) -> None:
+        self._record: Record = record
+        self._messages = messages_of(record)
+        parts = [part for message in self._messages for part in message.parts]
+        groups: list[Sequence[Holder]] = [parts]
+        if isinstance(record, Trace):
+            groups.append(record.spans)
+        else:
+            groups += ([record], record.steps, record.tool_calls, record.retrievals)
+        texts = dict.fromkeys(
+            chain.from_iterable(chain.from_iterable(map(_texts_getter(type(g[0])), g) for g in groups if g))
+        )
+        self.all: list[str] = list(filter(None, texts))
+        """Each text once."""
+
+    def standing(self) -> dict[str, bool]:
+        """The texts that come again in every run, each with whether it is a tool's definition."""
+        return {
+            part.content: message.role == "tools"
+            for message in self._messages
+            if message.role in ("system", "tools")
+            for part in message.parts
+        }
+
+    def replaced(self, changes: Mapping[str, str]) -> Record:
+        """A copy of the record in which each text that is a key of `changes` is replaced."""
+        record, unchanged = self._record, changes.keys().isdisjoint
+        messages: dict[Any, Any] = {None: None}
+        for message in self._messages:
+            for part in message.parts:
+                if not unchanged(_texts_getter(Part)(part)):
+                    messages[message] = Message(message.role, tuple(_copies(message.parts, changes)))
+                    break
+            else:
+                messages[message] = message
+        changed = messages.__getitem__
+        if isinstance(record, Trace):
+            spans = _copies(record.spans, changes)
+            for span in spans:
+                span.inputs = list(map(changed, span.inputs))
+                span.output, span.tools = changed(span.output), changed(span.tools)
+            return replace(record, spans=spans)
+        [run] = _copies([record], changes)
+        run.steps = _copies(run.steps, changes)
+        for step in run.steps:
+            step.prompt = list(map(changed, step.prompt))
+            step.reply, step.tools = changed(step.reply), changed(step.tools)
+        run.tool_calls, run.retrievals = _copies(run.tool_calls, changes), _copies(run.retrievals, changes)
+        return run
+
+
+def texts_of(record: Record) -> list[str]:
+    return Texts(record).all
 
 
 def with_texts(record: Record, changes: Mapping[str, str]) -> Record:
-    """A copy of the record in which each text that is a key of `changes` is replaced."""
-    messages = {message: _message_with(message, changes) for message in messages_of(record)}
-    if isinstance(record, Trace):
-        spans = [_copy(span, changes) for span in record.spans]
-        for span in spans:
-            span.inputs = [messages[message] for message in span.inputs]
-            span.output = span.output and messages[span.output]
-            span.tools = span.tools and messages[span.tools]
-        return replace(record, spans=spans)
-    run = _copy(record, changes)
-    run.steps = [_copy(step, changes) for step in run.steps]
-    for step in run.steps:
-        step.prompt = [messages[message] for message in step.prompt]
-        step.reply = step.reply and messages[step.reply]
-        step.tools = step.tools and messages[step.tools]
-    run.tool_calls = [_copy(call, changes) for call in run.tool_calls]
-    run.retrievals = [_copy(retrieval, changes) for retrieval in run.retrievals]
-    return run
+    return Texts(record).replaced(changes)
 
 
 def rewritten(record: Record, rewrite: Callable[[str], str]) -> Record:
-    return with_texts(record, changes_by(rewrite, texts_of(record)))
+    texts = Texts(record)
+    return texts.replaced(changes_by(rewrite, texts.all))
 
 
 def changes_by(rewrite: Callable[[str], str], texts: Iterable[str]) -> dict[str, str]:
     return {text: new for text in texts if (new := rewrite(text)) != text}
 
 
-def _message_with(message: Message, changes: Mapping[str, str]) -> Message:
-    return Message(message.role, tuple([_copy(part, changes) for part in message.parts]))
+@cache
+def _texts_getter(holder: type[Holder]) -> Callable[[Holder], tuple[str, ...]]:
+    return attrgetter(*holder.TEXTS)
 
 
-def _copy(holder: Flat, changes: Mapping[str, str]) -> Flat:
-    changed = {name: changes[text] for name in holder.TEXTS if (text := getattr(holder, name)) in changes}
-    return replace(holder, **changed)
+def _copies(holders: Sequence[Flat], changes: Mapping[str, str]) -> list[Flat]:
+    copies = []
+    for holder in holders:
+        texts = _texts_getter(type(holder))(holder)
+        changed = {name: changes[text] for name, text in zip(holder.TEXTS, texts, strict=True) if text in changes}
+        copies.append(replace(holder, **changed))
+    return copies

@@ -5,20 +5,25 @@ escapes, or as a bare number. The token then escapes one of its own brackets, so
 one token of that value, and `restore` knows which spelling to give back:
 
     "Zo\u00eb"  ->  "\u003cpii_...>"        'N\'Diaye'  ->  '\x3cpii_...>'        4711  ->  "<pii_...\u003e"
+
+In a URL, a percent-encoded value becomes `%3Cpii_...>`.
 """
 
 import hmac
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from urllib.parse import quote as percent_encoded
 
 from msgspec import Struct
 
 TOKEN = re.compile(r"<pii_[0-9a-f]{16}>")
+REMOVED = "<secret>"
+"""Stands where a credential stood. Nothing restores it."""
 _DIGITS = re.compile(r"pii_([0-9a-f]{16})")
 _SPELLED = re.compile(
     r"""(?<!\\)(?P<quote>\\*+["'])<pii_(?P<number>[0-9a-f]{16})\\++(?:u003e|x3e)(?P=quote)"""
-    r"""|(?:<|(?<!\\)(?P<slashes>\\++)(?P<style>u003c|u003C|x3c))pii_(?P<digits>[0-9a-f]{16})>"""
+    r"""|(?:<|(?P<url>%3C)|(?<!\\)(?P<slashes>\\++)(?P<style>u003c|u003C|x3c))pii_(?P<digits>[0-9a-f]{16})>"""
 )
 _ESCAPERS: dict[str, Callable[[str], str]] = {
     "u003c": lambda value: json.dumps(value)[1:-1],
@@ -37,11 +42,11 @@ class Identifier(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def token_for(value: str, key: bytes) -> str:
-    return f"<pii_{hmac.digest(key, value.encode(), 'sha256')[:8].hex()}>"
+    return f"<pii_{hmac.digest(key, value.encode(errors='surrogatepass'), 'sha256')[:8].hex()}>"
 
 
 def tokens_in(text: str) -> set[str]:
-    return {f"<pii_{digits}>" for digits in _DIGITS.findall(text)}
+    return {f"<pii_{digits}>" for digits in set(_DIGITS.findall(text))}
 
 
 def values_by_token(identifiers: Iterable[Identifier]) -> dict[str, str]:
@@ -52,6 +57,8 @@ def spelled_like(token: str, value: str, spelling: str) -> str | None:
     """The token, escaped as `spelling` escapes the value; None if no encoder that we know spells it so."""
     if spelling == value:
         return token
+    if spelling == percent_encoded(value, safe="", errors="replace"):
+        return "%3C" + token[1:]
     for depth in range(MAX_ESCAPE_DEPTH):
         for style in _ESCAPERS:
             if _escaped(value, style, depth) == spelling:
@@ -72,6 +79,8 @@ def restore(text: str, values: Mapping[str, str]) -> str:
         value = values.get(f"<pii_{match['number'] or match['digits']}>")
         if value is None:
             return match[0]
+        if match["url"]:
+            return percent_encoded(value, safe="", errors="replace")
         if not match["slashes"]:
             return value
         # The lowest set bit is the token's own escape; any backslashes before it belong to the text.

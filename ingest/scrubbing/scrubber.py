@@ -1,97 +1,200 @@
 """Replaces identifiers with tokens, throughout a conversation."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
-from ahocorasick_rs import AhoCorasick, MatchKind
-
 from replaygate.ingest.scrubbing.detect import Detector
-from replaygate.ingest.scrubbing.escapes import Decoded
+from replaygate.ingest.scrubbing.occurrences import occurrences
+from replaygate.ingest.scrubbing.passage import Passage
+from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
+from replaygate.schemas.run import Run
 from replaygate.schemas.shapes import shape_of
-from replaygate.schemas.texts import Record, texts_of, with_texts
-from replaygate.schemas.tokens import Identifier, as_number, spelled_like, token_for, tokens_in
+from replaygate.schemas.texts import Record, Texts
+from replaygate.schemas.tokens import REMOVED, Identifier, spelled_like, token_for, tokens_in
+from replaygate.schemas.trace import Span, Trace
 
-_KEY_BEFORE_NUMBER = re.compile(r"""(\\*["']): ?$""")
+Exempt = Callable[[str], bool]
+
+_IN_DEFINITIONS = {"secret", "email", "phone", "card", "iban"}
+_EXAMPLE = re.compile(r"(?i)such as|e\.g\.|example|like|format")
+_CACHED_LENGTHS = range(200, 200_000)
 
 
 class Scrubber:
+    """The same texts always give the same result, and scrubbed text stays as it is. Safe to share between threads."""
+
     def __init__(self, token_key: bytes, config: ScrubConfig) -> None:
         self._key = token_key
         self._detector = Detector(config)
+        self._keep = {word.casefold() for value in config.keep for word in (value, *value.split())}
+        self._keep_patterns = [re.compile(pattern) for pattern in config.keep_patterns]
+        self._keep_kinds = set(config.keep_kinds)
         self.identify = lru_cache(maxsize=16384)(self._identify)
+        self._scan_repeated = lru_cache(maxsize=256)(self._scan_alone)
 
     def scrub(
-        self,
-        records: Sequence[Record],
-        known: Iterable[Identifier] = (),
-        exempt: Callable[[str], bool] | None = None,
+        self, records: Sequence[Record], known: Iterable[Identifier] = (), exempt: Exempt | None = None
     ) -> list[tuple[Record, list[Identifier]]]:
         """Scrub the records of one conversation together; give each with the identifiers that it holds.
 
         `known` values are replaced wherever they stand, by the token that they come with.
         """
-        texts = [texts_of(record) for record in records]
-        known = list(known)
-        for record in records:
-            if record.conversation_id and not tokens_in(record.conversation_id):
-                known.append(self.identify(record.conversation_id, "id"))
-        changes, found = self.scrub_texts(list({t: None for own in texts for t in own}), known, exempt)
+        reached = [Texts(record) for record in records]
+        conversations = {
+            conversation: self.identify(conversation, "id")
+            for record in records
+            for holder in _in_conversation(record)
+            if (conversation := holder.conversation_id) and "pii_" not in conversation
+        }
+        changes, found = self._scrub(
+            {text: None for texts in reached for text in texts.all},
+            {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
+            [*conversations.values(), *known],
+            exempt,
+        )
+        tokens = {conversation: identifier.token for conversation, identifier in conversations.items()}
         scrubbed = []
-        for record, own in zip(records, texts, strict=True):
-            tokens = tokens_in("".join([changes.get(text, text) for text in own]))
-            scrubbed.append((with_texts(record, changes), [found[t] for t in sorted(tokens) if t in found]))
+        for original, texts in zip(records, reached, strict=True):
+            record = texts.replaced(changes)
+            # However short or word-like a conversation's id is, its own field holds the token that runs are joined by.
+            held = set()
+            for before, after in zip(_in_conversation(original), _in_conversation(record), strict=True):
+                if token := tokens.get(before.conversation_id or ""):
+                    after.conversation_id = token
+                    held.add(token)
+            held |= tokens_in(
+                "".join([text for text in map(changes.get, texts.all, texts.all) if "<" in text or "pii_" in text])
+            )
+            scrubbed.append((record, [found[token] for token in sorted(held) if token in found]))
         return scrubbed
 
     def scrub_texts(
-        self,
-        texts: Sequence[str],
-        known: Iterable[Identifier] = (),
-        exempt: Callable[[str], bool] | None = None,
+        self, texts: Sequence[str], known: Iterable[Identifier] = (), exempt: Exempt | None = None
     ) -> tuple[dict[str, str], dict[str, Identifier]]:
         """The texts that change, with what they become; and the identifiers, by token."""
-        known = list(known)
-        decoded = list(map(Decoded, texts))
-        by_value = {identifier.value: identifier for identifier in known if identifier.value}
-        for value, kind in self._detector.find("\0".join(text.text for text in decoded)):
-            if value not in by_value and not (exempt and exempt(value)):
-                by_value[value] = self.identify(value, kind)
-        found = {identifier.token: identifier for identifier in (*known, *by_value.values())}
-        if not by_value:
-            return {}, found
-        matcher = AhoCorasick(list(by_value), MatchKind.LeftmostLongest)
-        changes = {}
-        for raw, text in zip(texts, decoded, strict=True):
-            if (new := self._replaced(raw, text, matcher, by_value, found)) != raw:
-                changes[raw] = new
-        return changes, found
+        return self._scrub(dict.fromkeys(texts), {}, list(known), exempt)
 
-    def _replaced(
-        self,
-        raw: str,
-        decoded: Decoded,
-        matcher: AhoCorasick,
-        by_value: Mapping[str, Identifier],
-        found: dict[str, Identifier],
-    ) -> str:
-        text, done = decoded.text, 0
-        pieces: list[str] = []
-        for _, start, end in matcher.find_matches_as_indexes(text):
-            if text[start - 1 : start].isalnum() or text[end : end + 1].isalnum():
-                continue
-            value = text[start:end]
-            identifier = by_value[value]
-            start, end = decoded.raw_position(start), decoded.raw_position(end)
-            token = spelled_like(identifier.token, value, raw[start:end])
-            if token is None:
-                identifier = self.identify(raw[start:end], identifier.kind)
-                token, found[identifier.token] = identifier.token, identifier
-            elif value.isdigit() and (key := _KEY_BEFORE_NUMBER.search(raw[max(start - 40, 0) : start])):
-                token = as_number(token, key[1])
-            pieces += (raw[done:start], token)
-            done = end
-        return "".join(pieces) + raw[done:]
+    def showing(self, texts: Sequence[str], identifiers: Iterable[Identifier]) -> set[str]:
+        """The texts in which one of these values stands in clear."""
+        passage = Passage(texts)
+        kinds = {identifier.value: identifier.kind for identifier in identifiers if identifier.value}
+        findings = _apart(occurrences(Scan(passage.text), passage.narrow, kinds))
+        return set(passage.replaced(findings, lambda value, spelling, kind: REMOVED))
+
+    def _scrub(
+        self, texts: Collection[str], standing: dict[str, bool], known: list[Identifier], exempt: Exempt | None
+    ) -> tuple[dict[str, str], dict[str, Identifier]]:
+        repeated = {
+            text: is_definition
+            for text, is_definition in standing.items()
+            if is_definition or len(text) in _CACHED_LENGTHS
+        }
+        passage = Passage([*(text for text in texts if text not in repeated), *repeated])
+        scan = self._scan(passage, len(texts) - len(repeated), repeated)
+        text = passage.text
+
+        given = {identifier.value: identifier for identifier in known if identifier.value}
+        kinds = {value: identifier.kind for value, identifier in given.items()}
+        located = scan.found
+        if exempt or self._keep or self._keep_patterns or self._keep_kinds:
+            located = [
+                f for f in located if (value := text[f[0] : f[1]]) in given or not self._is_exempt(value, f[2], exempt)
+            ]
+        located = _apart(located)
+        for start, end, kind in located:
+            if kind == "secret" or text[start:end] not in kinds:
+                kinds[text[start:end]] = kind
+        others = set(occurrences(scan, passage.narrow, kinds)).difference(located)
+        if exempt or self._keep or self._keep_patterns or self._keep_kinds:
+            others = {
+                f for f in others if (value := text[f[0] : f[1]]) in kinds or not self._is_exempt(value, f[2], exempt)
+            }
+        findings = _apart([*located, *others])
+        if scan.kept:
+            kept = {position for start, end in scan.kept for position in range(start, end)}
+            findings = [finding for finding in findings if finding[0] not in kept or finding[2] == "secret"]
+
+        # A token that was forgotten stays so, even if its value turns up again in this conversation.
+        found = {identifier.token: identifier for identifier in known}
+        found |= {identifier.token: identifier for identifier in known if identifier.value is None}
+        tokens: dict[str, str] = {}
+
+        def replacement(value: str, spelling: str, kind: str) -> str:
+            if kind == "secret":
+                return REMOVED
+            if (token := tokens.get(spelling)) is None:
+                identifier = given.get(value) or self.identify(value, kinds.get(value, kind))
+                if (token := spelled_like(identifier.token, value, spelling)) is None:
+                    identifier = given.get(spelling) or self.identify(spelling, kind)
+                    token = identifier.token
+                found.setdefault(identifier.token, identifier)
+                tokens[spelling] = token
+            return token
+
+        return passage.replaced(findings, replacement), found
+
+    def _scan(self, passage: Passage, fresh: int, repeated: dict[str, bool]) -> Scan:
+        """The findings in the first `fresh` texts, and those remembered for the others."""
+        offset = passage.start_of(fresh)
+        scan = self._detector.scan(passage.text, passage.narrow[:offset])
+        for text, is_definition in repeated.items():
+            cached = len(text) < _CACHED_LENGTHS.stop
+            length, findings = (self._scan_repeated if cached else self._scan_alone)(text, is_definition)
+            scan.found += [(start + offset - 1, end + offset - 1, kind) for start, end, kind in findings]
+            offset += length + 1
+        return _settled(scan)
+
+    def _scan_alone(self, text: str, is_definition: bool) -> tuple[int, list[Finding]]:
+        """A tool's definition is the developer's text: its examples and defaults are nobody's."""
+        passage = Passage([text])
+        findings = _settled(self._detector.scan(passage.text, passage.narrow)).found
+        if is_definition:
+            findings = [
+                (start, end, kind)
+                for start, end, kind in findings
+                if kind in _IN_DEFINITIONS and not _EXAMPLE.search(passage.text, max(start - 40, 0), start)
+            ]
+        return len(passage.text) - 3, findings
+
+    def _is_exempt(self, value: str, kind: str, exempt: Exempt | None) -> bool:
+        if kind in self._keep_kinds or value.casefold() in self._keep or (exempt and exempt(value)):
+            return True
+        return any(pattern.fullmatch(value) for pattern in self._keep_patterns)
 
     def _identify(self, value: str, kind: str) -> Identifier:
-        return Identifier(token_for(value, self._key), kind, shape_of(value, kind), value)
+        return Identifier(token_for(value, self._key), kind, shape_of(value, kind, self._key), value)
+
+
+def _in_conversation(record: Trace | Run) -> Sequence[Span | Run]:
+    return record.spans if isinstance(record, Trace) else [record]
+
+
+def _settled(scan: Scan) -> Scan:
+    """A guess stands unless the same texts show it to be the name or code of a thing."""
+    working = {part for value in scan.working for part in _phrases(value)} if scan.guesses else set()
+    scan.found += [finding for phrase, findings in scan.guesses if phrase not in working for finding in findings]
+    return scan
+
+
+def _phrases(value: str) -> list[str]:
+    own = value.split()
+    return [" ".join(own[start : start + count]) for start in range(len(own)) for count in (1, 2, 3)]
+
+
+def _apart(findings: Iterable[Finding]) -> list[Finding]:
+    """In order and without overlaps: the first and longest wins, and what overlaps a credential goes with it."""
+    apart: list[Finding] = []
+    last_start = last_end = 0
+    for finding in sorted(findings):
+        start, end, kind = finding
+        if start >= last_end:
+            apart.append(finding)
+            last_start, last_end, _ = finding
+        elif kind == "secret" or apart[-1][2] == "secret":
+            last_end = max(end, last_end)
+            apart[-1] = (last_start, last_end, "secret")
+        elif start == last_start and (end > last_end or apart[-1][2] == "id"):
+            apart[-1], last_end = finding, end
+    return apart

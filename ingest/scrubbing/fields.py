@@ -1,0 +1,139 @@
+"""Finds values under telling keys and labels: in JSON, reprs, URLs, YAML, XML, headers and Markdown lists."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from replaygate.ingest.scrubbing import values
+from replaygate.ingest.scrubbing.names import looks_like_name
+from replaygate.ingest.scrubbing.outline import Scope, outline
+from replaygate.ingest.scrubbing.roles import LAST_WORDS, role_of, subject_of, words_of
+from replaygate.ingest.scrubbing.scan import Scan
+from replaygate.ingest.scrubbing.vocabulary import words
+from replaygate.schemas.config.scrub import ScrubConfig
+from replaygate.schemas.shapes import series_of
+
+_KEY_BACKWARDS = re.compile(r"""[:=] ?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
+_STRING = r"""(?:"((?:[^"\0]++|"(?![\s,}\])>/;.:"'\0]))*+)"?|'((?:[^'\0]++|'(?![\s,}\])>/;.:"'\0]))*+)'?)"""
+_VALUE = re.compile(rf"""[ \t*`]*+(?:{_STRING}|(-?\d[\d.]*+)(?=\s*+[,}}\]])|([\[{{]))?""")
+_ITEM = re.compile(rf"""\s*+(?:{_STRING}|(\d++)|null|None)\s*+,?""")
+_NAMED_BACKWARDS = re.compile(r""":["']eulav["']\s*,["']([^"']+)["'] ?:["'](?:yek|eman|dleif|lebal|metsys|epyt)["']""")
+_OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "national_id", "postcode"}
+_OF_THINGS = words("""sku price description arguments args parameters input function score content variant stock
+    available category brand version model tool attributes hours rating""")
+_CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
+_LONGEST_VALUE = 300
+
+
+def trigger(config: ScrubConfig) -> str:
+    own = {word for key in (*config.keys, *config.keep_keys) for word in words_of(key)[-1:]}
+    endings = LAST_WORDS | own
+    shortest = sorted(word for word in endings if not any(word[cut:] in endings for cut in range(1, len(word))))
+    return rf"""(?i)(?:{"|".join(shortest)})s?[ _]?\d?["'*]{{0,2}} ?[:=>]"""
+
+
+class Fields:
+    """Reads the keys of one scan."""
+
+    def __init__(self, role: Callable[[str], str | None]) -> None:
+        self._role = role
+        self._outlined_to = 0
+        self._scopes: dict[int, Scope] = {}
+        self._subjects: dict[int, str | None] = {}
+        self._listed: set[int] = set()
+
+    def read(self, scan: Scan, end: int) -> None:
+        text = scan.text
+        if quoted := text[end - 2 : end] == '":':
+            key = text[text.rfind('"', max(end - 100, 0), end - 2) + 1 or end : end - 2]
+        elif match := _KEY_BACKWARDS.match(scan.backwards(end, 100)):
+            key, quoted = match[match.lastindex or 0][::-1], match.lastindex == 1
+        else:
+            return
+        if (role := self._role(key)) is None or (role == "working" and key[-1] in "rd"):
+            return  # A thing's id or number is too frequent to note, and `forms` looks back for its key anyway.
+        value = _VALUE.match(text, end)
+        assert value is not None
+        if (group := value.lastindex) is None:
+            if not quoted and end >= scan.read_to:
+                values.read_unquoted(scan, value.end(), {"bare_name": "person", "bare_id": "serial"}.get(role, role))
+        elif group < 4:
+            self._take(scan, end, role, *value.span(group))
+        elif value[4] == "[":
+            for start, stop in _items(text, value.end()):
+                self._take(scan, end, role, start, stop)
+        elif role in ("record", "person", "id"):
+            self._take_keys(scan, end, value.end())
+
+    def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
+        if end - start > _LONGEST_VALUE and role not in ("secret", "token"):
+            return
+        if role in _CONTEXTUAL:
+            role = self._in_context(scan, key_end, role, scan.text[start:end])
+        if role in values.TAKERS:
+            values.TAKERS[role](scan, start, end)
+
+    def _take_keys(self, scan: Scan, key_end: int, start: int) -> None:
+        """An object of records may have their ids as its keys."""
+        first = _ITEM.match(scan.text, start)
+        if not first or not first.lastindex or not values.is_code(first[first.lastindex]):
+            return
+        scope = self._scope(scan, scan.text.find(":", first.end(), first.end() + 2) + 1 or key_end)
+        if id(scope) not in self._listed:
+            self._listed.add(id(scope))
+            for key, end in zip(scope.keys, scope.ends, strict=True):
+                if values.is_code(key) and (at := scan.text.rfind(key, max(end - 90, 0), end)) > 0:
+                    scan.add(at, at + len(key), "id")
+
+    def _in_context(self, scan: Scan, key_end: int, role: str, value: str) -> str:
+        if role == "bare_id" and series_of(value):
+            return "id"
+        if role == "inherited" and (named := _NAMED_BACKWARDS.match(scan.backwards(key_end, 100))):
+            return self._role(named[1][::-1]) or ""
+        if role in ("bare_name", "maybe_name") and not looks_like_name(value):
+            return ""
+        if role == "maybe_name":
+            return "known_name"
+        scope = self._scope(scan, key_end)
+        above = self._role(scope.under) or ""
+        if role == "name_part":
+            return "name" if above in ("bare_name", "name", "person_name") else ""
+        if role == "inherited":
+            return {"bare_id": "record", "bare_name": "known_name", "person": "record"}.get(above, above)
+        subject = self._subject(scope)
+        if role == "bare_name":
+            return {"person": "name", "thing": "working", "record": "known_name"}.get(subject or "", "known_name")
+        return {"person": "id", "record": "id" if scope.under != "policies" else "serial", "thing": ""}.get(
+            subject or "", "unclaimed_id"
+        )
+
+    def _subject(self, scope: Scope) -> str | None:
+        if id(scope) not in self._subjects:
+            under = scope.under
+            if scope.parent and values.is_code(under):
+                under = scope.parent.under
+            self._subjects[id(scope)] = subject_of(under) or _subject_by_keys(tuple(scope.keys[:40]))
+        return self._subjects[id(scope)]
+
+    def _scope(self, scan: Scan, key_end: int) -> Scope:
+        if key_end > self._outlined_to:
+            self._outlined_to = scan.text.index("\0", key_end)
+            self._scopes |= outline(scan.text, scan.text.rindex("\0", 0, key_end), self._outlined_to)
+        return self._scopes.setdefault(key_end, Scope())
+
+
+@lru_cache(maxsize=1024)
+def _subject_by_keys(keys: tuple[str, ...]) -> str | None:
+    if _OF_THINGS.intersection(word for key in keys for word in words_of(key)[-1:]):
+        return "record" if any(subject_of(" ".join(words_of(key)[:1])) == "person" for key in keys) else "thing"
+    if _OF_PEOPLE.intersection(map(role_of, keys)) or {"age", "gender", "relationship"}.intersection(keys):
+        return "person"
+    owned = any(role_of(key) in ("id", "person", "iban", "card") for key in keys)
+    return "record" if owned or {"balance", "total"}.intersection(keys) else None
+
+
+def _items(text: str, start: int) -> Iterator[tuple[int, int]]:
+    while item := _ITEM.match(text, start):
+        if item.lastindex:
+            yield item.span(item.lastindex)
+        start = item.end()

@@ -1,0 +1,179 @@
+"""Finds every other place where a known value stands, and tells those from words and numbers that only equal it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
+
+from replaygate.ingest.scrubbing.folding import is_unspaced, narrowed, plain, words_only
+from replaygate.ingest.scrubbing.forms import words_before
+from replaygate.ingest.scrubbing.scan import Finding, Scan
+from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, TITLES, UNITS, is_word
+from replaygate.schemas.dates import DATE, readings
+from replaygate.schemas.shapes import essence
+
+_STRUCTURE = frozenset(",\"':{}[]\0\n\x01")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_TAIL = re.compile(r"(?<=[A-Za-z_-])\d{5,}$")
+_PERSON_IN_ID = re.compile(r"([a-z]{3,})[._]([a-z]{3,})(?:[._]?\d*@|_\d+$)")
+_WORD_AFTER = re.compile(r"[ _.]([^\W\d_]+)|, ([^\W\d_]+)")
+_WORD_BACKWARDS = re.compile(r"(?: ,| \.|[ _.])([^\W\d_]+)")
+_OPENING_BACKWARDS = re.compile(r"""[ *"'(\[>#-]*+(?:[\0\n.!?:{\[]|(?<=["']) ?,|$)""")
+_DAY_NEARBY = re.compile(r"\d(?:st|nd|rd|th)?(?: of)? $|\b(?:in|of|until|since|early|late|mid|next|last)[ -]$")
+_KEY_END = re.compile(r"""["'] ?:|=""")
+_NUMBER_GOES_ON = re.compile(r"[.:/-]\d|,\d{3}(?!\d)|%| ?([A-Za-z]+)")
+_NUMBER_BEGAN = re.compile(r" ?[$€£¥₹]|[.:/-]\d|-[ :\[,]")
+_OWNERS = PEOPLE | RECORDS
+
+
+def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str]) -> list[Finding]:
+    """`kinds` gives each known value's kind. Case, accents and separators may differ."""
+    known: dict[bytes, _Known] = {}
+    for value, kind in kinds.items():
+        for one in _known(value, kind):
+            if one.value == value or one.pattern not in known:
+                known[one.pattern] = one
+    found = list(_unspaced(scan.text, kinds)) if known.pop(b"", None) else []
+    if not known:
+        return found
+    text, folded, entries = scan.text, words_only(narrow), list(known.values())
+    matcher = BytesAhoCorasick(list(known), MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+    for index, start, end in matcher.find_matches_as_indexes(folded):
+        if folded[end] != 32:
+            continue
+        one = entries[index]
+        if text.startswith(one.value, start + one.offset):
+            start += one.offset
+            end = start + len(one.value)
+            if one.is_distinctive:
+                found.append((start, end, one.kind))
+                continue
+        elif _is_variant(text[start + 1 : end], one.value):
+            start += 1
+        else:
+            continue
+        if one.kind == "birth_year":
+            found += _birth_dates(text, start, end, kinds)
+        elif _is_meant(scan, start, end, one.kind, known):
+            found.append((start, end, one.kind))
+    return found
+
+
+class _Known:
+    __slots__ = ("is_distinctive", "kind", "offset", "pattern", "value")
+
+    def __init__(self, value: str, kind: str) -> None:
+        self.value, self.kind = value, kind
+        folded = words_only(narrowed(value))
+        core = folded.strip(b" ")
+        spaced = value.isascii() or not any(map(is_unspaced, value))
+        self.pattern = b" " + core if core and spaced else b""
+        self.offset = 1 - folded.find(core)
+        """From the space that a match begins with, to the value."""
+        if value.isalpha():
+            self.is_distinctive = not (value.islower() or _could_be_other(value))
+        else:
+            self.is_distinctive = len(core) > 3 and not value.replace(".", "", 1).isdigit()
+
+
+@lru_cache(maxsize=16384)
+def _known(value: str, kind: str) -> list[_Known]:
+    """The value, and what it gives away: the digits of `ORD-48213`, the names in `ada.quill@`, a year of birth."""
+    if kind == "secret" and len(value) < 4:
+        return []
+    known = [_Known(value, kind)]
+    if kind == "birth_date" and (year := _YEAR.search(value)):
+        known.append(_Known(year[0], "birth_year"))
+    elif kind == "name" and "-" in value:
+        known += [_Known(part, kind) for part in value.split("-") if len(part) > 3]
+    elif kind in ("id", "email"):
+        if (person := _PERSON_IN_ID.match(value)) and not any(map(is_word, person.groups())):
+            known += [_Known(name.title(), "name") for name in person.groups()]
+        elif kind == "id" and (tail := _TAIL.search(value)):
+            known.append(_Known(tail[0], kind))
+    return known
+
+
+def _unspaced(text: str, kinds: Mapping[str, str]) -> Iterator[Finding]:
+    if values := [value for value in kinds if len(value) > 1 and any(map(is_unspaced, value))]:
+        for index, start, end in AhoCorasick(values, MatchKind.LeftmostLongest).find_matches_as_indexes(text):
+            yield start, end, kinds[values[index]]
+
+
+def _is_variant(spelling: str, value: str) -> bool:
+    if spelling.casefold() == value.casefold():
+        return True
+    if not _STRUCTURE.isdisjoint(set(spelling) - set(value)) or re.fullmatch(r"\d+\.\d+", spelling):
+        return False
+    return essence(spelling) == essence(value) or max(narrowed(value)) < 128
+
+
+def _birth_dates(text: str, start: int, end: int, kinds: Mapping[str, str]) -> Iterator[Finding]:
+    for date in DATE.finditer(text, max(start - 24, 0), end + 8):
+        if date.start() <= start < date.end():
+            births = (day for value, kind in kinds.items() if kind == "birth_date" for day, _ in readings(value))
+            if not {day for day, _ in readings(date[0])}.isdisjoint(births):
+                yield *date.span(), "birth_date"
+
+
+def _could_be_other(name: str) -> bool:
+    """A word, or a code such as an airport's."""
+    return is_word(plain(name)) or (len(name) == 3 and name.isupper())
+
+
+def _is_meant(scan: Scan, start: int, end: int, kind: str, known: Mapping[bytes, _Known]) -> bool:
+    spelling = scan.text[start:end]
+    if spelling.replace(".", "", 1).isdigit():
+        return _is_number_meant(scan, start, end)
+    if kind == "name":
+        return _is_name_meant(scan, start, end, known)
+    return len(spelling) > 3 and not is_word(plain(spelling))
+
+
+def _is_number_meant(scan: Scan, start: int, end: int) -> bool:
+    """Customer 42 may buy something for 42. The shorter the number, the more its place has to say."""
+    text, digits = scan.text, end - start
+    after = _NUMBER_GOES_ON.match(text, end)
+    if digits > 6:
+        if text[start - 1] == "." and text[start - 2].isdigit():
+            return False
+        if text[end] == "." and text[end + 1].isdigit():
+            return False
+    elif _NUMBER_BEGAN.match(scan.backwards(start, 2)) or (
+        after and (after[1] or "percent").lower() in UNITS and after[0][0] != ","
+    ):
+        return False
+    if text[start - 1] in "$€£¥₹" or (text[start - 1] == "-" and text[start - 2] in " :[,"):
+        return False
+    before = words_before(scan, start - (text[start - 1] == "/"))
+    if before[-1:] in (("id",), ("number",), ("no",)):
+        return not THINGS.intersection(before[-2:-1]) or digits > 6
+    if digits < 4 or _YEAR.fullmatch(text, start, end):
+        quantity = text[start - 2 : start] in ('":', ": ") or (digits < 2 and text[start - 1] == " ")
+        return not quantity and (text[start - 1] == "#" or not _OWNERS.isdisjoint(before[-1:]))
+    return digits > 8 or not (
+        QUANTITIES.intersection(before) - {"value"} or THINGS.intersection(before[-1:]) - {"result", "response"}
+    )
+
+
+def _is_name_meant(scan: Scan, start: int, end: int, known: Mapping[bytes, _Known]) -> bool:
+    """Will Brown may ask `Will you ship the brown one in May?`"""
+    text = scan.text
+    before, after = _WORD_BACKWARDS.match(scan.backwards(start, 40)), _WORD_AFTER.match(text, end)
+    previous, following = before[1][::-1] if before else "", after[after.lastindex or 0] if after else ""
+    for word in filter(None, (previous, following)):
+        neighbour = known.get(b" " + words_only(narrowed(word)))
+        if neighbour and neighbour.kind == "name" and word[0].isupper() == text[start].isupper():
+            return True
+    if not _could_be_other(text[start:end]):
+        return not (text[start].islower() and ("_" in (text[start - 1], text[end]) or _KEY_END.match(text, end)))
+    if previous.lower() in TITLES:
+        return True
+    if not text[start:end].istitle() or _KEY_END.match(text, end):
+        return False
+    if re.match(r" \d", text[end : end + 2]) or _DAY_NEARBY.search(text[max(start - 10, 0) : start]):
+        return False
+    if _OPENING_BACKWARDS.match(scan.backwards(start, 12)):
+        return text[end] in ",!" or text[end : end + 2] in ("'s", "\u2019s")
+    return not (after and after[1] and following[0].isupper() and following != "I")

@@ -1,0 +1,114 @@
+"""What a key or label says about its value, in any style: `userId`, `user_id`, `user.id`, `User ID`."""
+
+import re
+from functools import lru_cache
+
+from replaygate.ingest.scrubbing.vocabulary import PEOPLE, RECORDS, THINGS, singular, words
+
+_WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+# By the key's last words, joined. A role is a kind of identifier, or says what the value has to prove:
+# `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret.
+_ENDINGS = {
+    "secret": """password passwd pwd passphrase passcode secret apikey accesskey secretkey privatekey signingkey
+        accountkey encryptionkey subscriptionkey licensekey authorization cookie credential cvv cvc securitycode pin
+        pincode otp totp verificationcode securityanswer accesstoken refreshtoken authtoken authorizationtoken idtoken
+        apitoken bearertoken sessiontoken securitytoken csrftoken passwordhash""",
+    "token": "token auth bearer jwt signature sig",
+    "name": """firstname lastname fullname middlename givenname familyname surname forename maidenname nickname
+        legalname preferredname fname lname nameoncard nameonaccount billingname shippingname vorname nachname prenom
+        apellido""",
+    "email": "email emailaddress mail",
+    "phone": "phone telephone tel mobile cell cellphone fax msisdn whatsapp contactnumber callbacknumber callerid telefon telefono",
+    "card": "cardnumber cardno ccnumber creditcard debitcard pan",
+    "iban": "iban",
+    "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
+        driverlicense driverslicense drivinglicence licensenumber licencenumber nhs aadhaar cpf dni nie bsn pesel
+        personnummer medicare medicaid""",
+    "id": """username userid login handle mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
+        lastfourdigit sortcode macaddress""",
+    "address": "address addr street streetname addressline housenumber apartment shipto billto strasse adresse direccion",
+    "postcode": "zip zipcode postcode postalcode postal plz",
+    "birth_date": "dob birthdate dateofbirth birthday born bornon geburtsdatum",
+}
+_ROLES = {ending: role for role, endings in _ENDINGS.items() for ending in endings.split()}
+_ID_WORDS = words("id uuid guid identifier")
+_NUMBER_WORDS = words("number no num nr ref reference code")
+_NAME_PARTS = words("first last middle given family")
+_INHERITING = words("value text line")
+_CONTAINERS = words("info detail data list history method")
+_MACHINES = words("server host peer network net socket ip mac web contract client source destination local remote")
+_LABELS = words("sku brand title product item model")
+_UNTELLING = words("has is use requires require page next prev continuation cursor max min num total stop eos pad")
+_OWNERS = PEOPLE | RECORDS | words("insurance medical bank routing plate group external crm")
+
+LAST_WORDS = frozenset(
+    {*_ROLES, *_ID_WORDS, *_NUMBER_WORDS, *_NAME_PARTS, *_INHERITING, *_LABELS, *PEOPLE, *RECORDS}
+    | words("""name key birth four digit plate license licence security insurance answer hash method by to ies ses
+        children people""")
+)
+"""Every telling key ends in one of these, give or take a plural and a digit."""
+
+
+@lru_cache(maxsize=8192)
+def words_of(key: str) -> tuple[str, ...]:
+    return tuple(
+        singular(word.lower()) if len(word) > 3 or word.lower() == "ids" else word.lower()
+        for word in _WORD.findall(key)
+    )
+
+
+@lru_cache(maxsize=8192)
+def role_of(key: str) -> str | None:
+    own = words_of(key)
+    if not own or (own[0] in _UNTELLING and own[:2] != ("next", "of") and " " not in key):
+        return None
+    if own[-1] == "last" and key.endswith("4"):
+        return "id"
+    last, before = own[-1], own[-2] if len(own) > 1 else ""
+    if role := _by_ending(own) or (_by_ending(own[:-1]) if last in _NUMBER_WORDS | _ID_WORDS else None):
+        if last in _ID_WORDS and role in ("address", "secret", "token", "email"):
+            return "serial"
+        return None if role == "address" and before in _MACHINES and "." in key else role
+    if last in _ID_WORDS or last in _NUMBER_WORDS:
+        return _id_role(key, before, last)
+    if last == "name":
+        if before in PEOPLE or before in ("display", "account", "profile", "real"):
+            return "person_name" if before in PEOPLE and before != "client" else "person"
+        return "working" if before in THINGS else "bare_name" if not before or " " in key else "maybe_name"
+    if last in _NAME_PARTS or last in _INHERITING:
+        return None if before and before != "name" else "name_part" if last in _NAME_PARTS else "inherited"
+    if last in PEOPLE or last in ("children", "people", "by", "to"):
+        return "person" if last != "to" or before in ("assigned", "ship", "deliver") else None
+    if last in _CONTAINERS and before in RECORDS:
+        return "record"
+    return "record" if last in RECORDS else "working" if last in _LABELS else None
+
+
+def subject_of(key: str) -> str | None:
+    """What the objects under a key are: `person`, `record` or `thing`."""
+    for word in reversed(words_of(key)):
+        if word not in _CONTAINERS:
+            return "person" if word in PEOPLE else "record" if word in RECORDS else "thing" if word in THINGS else None
+    return None
+
+
+def _by_ending(own: tuple[str, ...]) -> str | None:
+    return next(filter(None, (_ROLES.get("".join(own[-count:])) for count in (3, 2, 1))), None)
+
+
+def _id_role(key: str, before: str, last: str) -> str | None:
+    if not before:
+        return "bare_id" if last in _ID_WORDS else {"number": "inherited", "reference": "record"}.get(last)
+    if before in THINGS:
+        return "working"
+    if last == "code":
+        return "id" if before in ("booking", "confirmation", "reservation", "tracking", "customer", "member") else None
+    if before in ("policy", "line", "record", "thread", "group", "chart"):
+        return "serial"
+    if before in _OWNERS:
+        return "id"
+    # Dotted keys are telemetry's own, where an unknown id is a machine's.
+    return (
+        "serial" if (last in _ID_WORDS or before in _NUMBER_WORDS or last == "reference") and "." not in key else None
+    )

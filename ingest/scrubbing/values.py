@@ -1,0 +1,209 @@
+"""Takes a value whose key, label or introduction has told what it should be."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from replaygate.ingest.scrubbing import names
+from replaygate.ingest.scrubbing.scan import TAKEN, Scan
+from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
+from replaygate.schemas.dates import DATE
+
+Taker = Callable[[Scan, int, int], None]
+
+POSTCODE = r"(?:\d{5}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?[A-Z]{2})(?![\w])"
+_CODE = r"(?:\d{2,6}(?: \d{2,6}){1,5}(?![\w-])|[A-Za-z0-9](?:[\w-]|[./](?=\d)){0,80}+(?<![_-]))(?!@)"
+_UNQUOTED = {
+    role: re.compile(f"#?({pattern})")
+    for roles, pattern in {
+        "id record serial card": _CODE,
+        "national_id iban": rf"[A-Z]{{2}} ?\d\d(?: ?[A-Z\d]{{2,4}}\b){{2,7}}|{_CODE}",
+        "phone": r"\+?\(?\d(?:[ ().-]{0,2}\d){5,16}",
+        "postcode": rf"{POSTCODE}|\d{{4,6}}\b",
+        "birth_date": DATE.pattern,
+        "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z](?:[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
+        "secret token": r"(?:(?:Bearer|Basic|Token) )?(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
+    }.items()
+    for role in roles.split()
+}
+_DIGIT = re.compile(r"\d")
+_NOT_A_CODE = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}|-?\d+\.\d{1,2}|\d+(?:st|nd|rd|th|[ap]m|[GMT]B|mg|-[a-z]+)|[a-z]+_?\d"
+)
+_MACHINE_ID = re.compile(
+    r"(?:call|toolu|tooluse|chatcmpl|msg|resp|run|fc|rs|req|lc_run|adk|doc|chunk|prod|sku|item)[-_]", re.I
+)
+_QUANTITY_AFTER = re.compile(r"%| ?([A-Za-z]+)")
+_AND = re.compile(r"""["'*`]*+(?:, ?(?:and |or )?| and | or | & )["'*`#]*+""")
+_ADDRESS_PIECE = re.compile(r"[^,\n\s][^,\n]*(?<!\s)")
+_TOWN_AND_POSTCODE = re.compile(rf"(?:^|[^\d\s] )({POSTCODE}|\d{{4,6}}\b)")
+_EMPTY = {
+    "",
+    "null",
+    "none",
+    "n/a",
+    "na",
+    "nil",
+    "unknown",
+    "undefined",
+    "string",
+    "true",
+    "false",
+    "redacted",
+    "0",
+    "-1",
+}
+
+
+def is_code(value: str) -> bool:
+    """Whether it is built like an id, and not like a word, a date or an amount."""
+    if len(value) < 4 or " " in value or _NOT_A_CODE.fullmatch(value):
+        return False
+    return bool(_DIGIT.search(value)) or (
+        value.isupper() and value.isalpha() and 4 < len(value) < 9 and not _is_common(value)
+    )
+
+
+def read_unquoted(scan: Scan, start: int, role: str) -> None:
+    """Nothing marks the value's end, so it is as much as fits the role."""
+    text = scan.text
+    if role in ("name", "person_name", "person"):
+        names.read_introduced(scan, start, certain=role != "person")
+        role = "record" if role == "person" else ""
+    while (pattern := _UNQUOTED.get(role)) and (match := pattern.match(text, start)):
+        value, count = match[1], len(scan.found)
+        if role in ("id", "record", "serial", "card", "national_id") and not _fits_prose(scan, match, role):
+            return
+        if role in ("secret", "token") and value.isalpha() and (_is_common(value) or text[match.end()] == " "):
+            return
+        TAKERS[role](scan, *match.span(1))
+        if len(scan.found) == count or role not in ("id", "record") or not (more := _AND.match(text, match.end())):
+            return
+        start, role = more.end(), "record"
+
+
+def _fits_prose(scan: Scan, match: re.Match[str], role: str) -> bool:
+    value = match[1]
+    if value.replace(" ", "").isdigit():
+        after = _QUANTITY_AFTER.match(scan.text, match.end())
+        if (after and (after[1] or "percent").lower() in UNITS) or re.match(
+            r"[,:]\d", scan.text[match.end() : match.end() + 2]
+        ):
+            return False
+        return role != "record" or not (len(value) == 4 and value[:2] in ("19", "20"))
+    return is_code(value.replace(" ", "")) or (role == "id" and "_" in value)
+
+
+def _is_common(value: str) -> bool:
+    return value.lower() in COMMON_WORDS
+
+
+def _take(kind: str, fewest_digits: int, scan: Scan, start: int, end: int) -> None:
+    value = scan.text[start:end]
+    if value.lower() in _EMPTY or (value.isalpha() and _is_common(value)) or value.count(" ") > 7:
+        return
+    if not fewest_digits or len(_DIGIT.findall(value)) >= fewest_digits:
+        scan.add(start + (value[0] == "#"), end, kind)
+
+
+def _take_id(scan: Scan, start: int, end: int) -> None:
+    value = scan.text[start:end]
+    if " " in value and not _DIGIT.search(value):
+        _take_person(scan, start, end)
+    else:
+        _take("email" if "@" in value else "id", 0, scan, start, end)
+
+
+def _take_record(scan: Scan, start: int, end: int) -> None:
+    value = scan.text[start:end]
+    if is_code(value.replace(" ", "") if value[:1].isdigit() and value[-1:].isdigit() else value):
+        _take("id", 0 if value.isupper() else 3, scan, start, end)
+
+
+def _take_serial(scan: Scan, start: int, end: int) -> None:
+    if is_code(scan.text[start:end]):
+        _take("id", 4, scan, start, end)
+
+
+def _take_unclaimed_id(scan: Scan, start: int, end: int) -> None:
+    if not _MACHINE_ID.match(scan.text, start):
+        _take_serial(scan, start, end)
+
+
+def _take_person(scan: Scan, start: int, end: int) -> None:
+    value = scan.text[start:end]
+    if names.looks_like_name(value) and not names.has_common_word(value):
+        names.take(scan, start, end)
+    elif "@" not in value:
+        _take_record(scan, start, end)
+
+
+def _take_email(scan: Scan, start: int, end: int) -> None:
+    """Whole addresses are found by their form. This is for one that was cut short or masked."""
+    value = scan.text[start:end]
+    if " " not in value and ("@" in value or scan.text[end] == "\0") and not set(value) & set(",;<:"):
+        _take("email", 0, scan, start, end)
+
+
+def take_address(scan: Scan, start: int, end: int) -> None:
+    """The street, the flat and the postcode, each by itself, as other fields and prose repeat them. The town stays."""
+    for number, piece in enumerate(_ADDRESS_PIECE.finditer(scan.text, start, end)):
+        text = piece[0]
+        last_word = text.rpartition(" ")[2].lower().rstrip(".")
+        if number and last_word not in STREET_TYPES and (postcode := _TOWN_AND_POSTCODE.search(text)):
+            scan.add(piece.start() + postcode.start(1), piece.start() + postcode.end(1), "postcode")
+        elif ("@" in text or "://" in text or TAKEN in text) or (" " not in text and ("." in text or ":" in text)):
+            continue
+        elif (
+            _DIGIT.search(text)
+            or (" " in text and last_word in STREET_TYPES)
+            or (piece.span() == (start, end) and " " in text and not text.islower())
+        ):
+            scan.add(*piece.span(), "address")
+
+
+def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
+    value = scan.text[start:end]
+    if (
+        len(value) >= shortest
+        and value.lower() not in _EMPTY
+        and value.strip("*x.")
+        and not value.startswith(("${", "{{"))
+    ):
+        scheme, _, rest = value.partition(" ")
+        if scheme in ("Bearer", "Basic", "Token") and rest:
+            scan.add(end - len(rest), end, "secret")
+        elif shortest < 8 or " " not in value:
+            scan.add(start, end, "secret")
+
+
+def _note_working(scan: Scan, start: int, end: int) -> None:
+    scan.working.append(scan.text[start:end])
+
+
+def _note_kept(scan: Scan, start: int, end: int) -> None:
+    scan.kept.append((start, end))
+
+
+TAKERS: dict[str, Taker] = {
+    "id": _take_id,
+    "record": _take_record,
+    "serial": _take_serial,
+    "unclaimed_id": _take_unclaimed_id,
+    "name": names.take,
+    "person_name": names.take,
+    "known_name": names.take_if_known,
+    "person": _take_person,
+    "email": _take_email,
+    "address": take_address,
+    "secret": partial(_take_secret, 3),
+    "token": partial(_take_secret, 12),
+    "working": _note_working,
+    "kept": _note_kept,
+    "listed": partial(_take, "id", 0),
+    **{
+        kind: partial(_take, kind, digits)
+        for kind, digits in {"phone": 6, "card": 4, "iban": 4, "national_id": 4, "postcode": 1, "birth_date": 4}.items()
+    },
+}
+_UNQUOTED["listed"] = _UNQUOTED["id"]
