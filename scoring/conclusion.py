@@ -106,6 +106,11 @@ def _findings(
         back = _count(len(evidence.relapses), "incident")
         yield "flag", f"{back} that the baseline had mended came back, such as case {evidence.relapses[0][:12]}"
     yield from collapses("flag", "fell")
+    for rubric, test in zip(decision.rubrics, evidence.tests, strict=True):
+        low, high = rubric.interval
+        if rubric.verdict == "flag" and not rubric.advisory and -rubric.margin < low <= high < 0:
+            small = f"though by only {-rubric.difference:.1%} on average"
+            yield "flag", f"{rubric.rubric} got worse on {test.worse:.0%} of cases, {small}{crashed}"
     if unclear := named("flag"):
         more = f"; the suite lacks about {decision.lacking_cases} cases for that" if decision.lacking_cases else ""
         yield "flag", f"a drop in {unclear} is neither shown nor ruled out{more}{crashed}"

@@ -40,6 +40,11 @@ class Differences:
         mean = self.mean
         return sum((value - mean) ** 2 * count for value, count in self._counts.items()) / max(len(self) - 1, 1)
 
+    @property
+    def worse(self) -> float:
+        """The share of cases that got worse, less the share that got better."""
+        return sum(((value < 0) - (value > 0)) * count for value, count in self._counts.items()) / max(len(self), 1)
+
     def surprise(self, supposed: float) -> float:
         """Minus the log of the likelihood ratio of a supposed mean: 0 at the observed one, and growing away from it.
 

@@ -12,9 +12,17 @@ from replaygate.scoring import power
 from replaygate.scoring.likelihood import Differences
 from replaygate.scoring.readings import Readings, baseline_reading, pooled
 
+
+def _surprise_at(level: float) -> float:
+    """What is significant at this one-sided level, by Wilks's theorem."""
+    return power.quantile(level) ** 2 / 2
+
+
 _PASS_BOUNDARY = math.log((1 - power.FALSE_BLOCKS) / power.MISSES)
 _CLEAR_CUT = 0.0005
 """Haybittle and Peto's rule: a drop this significant blocks at any look, however far it is from either hypothesis."""
+_SUSPICIOUS = _surprise_at(0.05)
+_MOST = 0.5
 
 
 def paired_rates(before: Reading, after: Reading) -> tuple[float, float] | None:
@@ -62,13 +70,19 @@ class PairedTest:
     def dropped(self) -> bool:
         return min(self._measured.mean, self._verified.mean) < 0
 
+    @property
+    def worse(self) -> float:
+        return self._measured.worse
+
     def verdict(self, rubrics: int, last: bool) -> Verdict:
         """`flag` while undecided. `inconclusive` if the candidate lost measurements that the baseline had."""
         verdict = self._judge(self._measured, self.margin, rubrics, last)
         if verdict != "block" and self._verified != self._measured:
             verified = self._judge(self._verified, self.margin, rubrics, last)
-            if verdict == "pass" != verified or verified == "block":
-                return "inconclusive" if last or verified == "block" else "flag"
+            if verified == "block" and (last or verdict == "pass" or self._measured.mean >= 0):
+                return "inconclusive"
+            if verdict == "pass" and verified != "pass":
+                return "inconclusive" if last else "flag"
         if verdict != "block" and self.case_ids and not self._measured:
             return "inconclusive" if last else "flag"
         if verdict == "pass" and self._spread and self.margin > self._suite_margin:
@@ -78,17 +92,18 @@ class PairedTest:
     def _judge(self, differences: Differences, margin: float, rubrics: int, last: bool) -> Verdict:
         against_none = differences.surprise(0.0)
         against_margin = differences.surprise(-margin) if margin < 1 else 0.0
-        if against_margin - against_none >= _PASS_BOUNDARY:
-            return "pass"
         if differences.mean < -self._floor:
             against_floor = differences.surprise(-self._floor) if self._floor else against_none
+            shown = against_floor >= _surprise_at((power.LAST_FALSE_BLOCKS if last else _CLEAR_CUT) / rubrics)
             boundary = math.log((1 - power.MISSES) * rubrics / power.FALSE_BLOCKS)
-            level = power.LAST_FALSE_BLOCKS if last else _CLEAR_CUT
-            significant = against_floor >= max(against_margin, power.quantile(level / rubrics) ** 2 / 2)
-            if significant or against_floor - against_margin >= boundary:
+            is_large = differences.mean <= -(margin + self._floor) / 2 or differences.worse >= _MOST
+            if is_large and (shown or against_floor - against_margin >= boundary):
                 return "block"
-        ruled_out = differences.mean > -margin and against_margin >= power.Z_95**2 / 2
-        return "pass" if margin >= 1 or (last and ruled_out) else "flag"
+            # One wrong step in a long conversation hardly moves the mean, so the cases that got worse count too.
+            if differences.worse >= margin and (shown or (not last and against_floor >= _SUSPICIOUS)):
+                return "flag"
+        ruled_out = last and differences.mean > -margin and against_margin >= _surprise_at(0.025)
+        return "pass" if margin >= 1 or ruled_out or against_margin - against_none >= _PASS_BOUNDARY else "flag"
 
     def full_variance(self, repeats: int) -> float:
         """Of one case's difference, had it been replayed `repeats` times."""

@@ -81,9 +81,14 @@ class _Probe:
                 before, after = baseline_reading(baseline, case_id, self.rubric), pooled(repeats, self.rubric)
                 if pair := paired_rates(before, after):
                     pairs.append(pair)
-                elif after.verified < before.verified and self.rubric not in baseline.advisory:
+                elif after.verified < before.verified and self._is_due(baseline, case_id):
                     lost.append((before.verified, after.verified))
         return pairs, lost
+
+    def _is_due(self, baseline: Baseline, case_id: str) -> bool:
+        """A rubric may have come up only in a sample, or only through a mistake of the baseline's."""
+        always = len(baseline.rates[case_id][self.rubric]) == baseline.repeats
+        return always and bool(baseline.clean.get(case_id)) and self.rubric not in baseline.advisory
 
 
 def find_collapses(

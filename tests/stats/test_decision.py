@@ -313,3 +313,25 @@ def test_a_cap_may_be_set_or_lifted_without_a_new_baseline():
         return [*flawless(n, repeat), score("budget", True, cap=True)]
 
     assert gate(suite(30), capped).verdict == gate(suite(30), flawless, capped).verdict == "pass"
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(1, "block"), (4, "flag"), (50, "pass")])
+def test_one_wrong_step_in_many_long_conversations_is_not_averaged_away(every, verdict):
+    decision = gate(suite(100), lambda n, r: [score("effects", step > 0 or n % every > 0) for step in range(40)])
+    assert decision.verdict == verdict
+    assert verdict != "flag" or "got worse on 25% of cases" in decision.reason
+
+
+def test_a_rubric_that_came_up_only_through_the_baselines_mistake_is_not_missed():
+    def with_stray_call(n, repeat):
+        return [score("effects", n > 0 or repeat > 0)] + [score("schema", True)] * (n > 0 or repeat == 0)
+
+    cases = suite(60, lambda n: "work" if n else "no_tool")
+    assert gate(cases, lambda n, repeat: with_stray_call(n, 1), with_stray_call).verdict == "pass"
+
+
+def test_a_lost_case_does_not_turn_a_regression_into_inconclusive():
+    def agent(n, repeat):
+        return ("stopped", []) if n % 10 == 0 else [score("effects", n % 4 != 1)]
+
+    assert gate(suite(200), agent).verdict == "block"
