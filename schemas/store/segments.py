@@ -5,12 +5,13 @@ import uuid
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.evolution import conformed
@@ -41,7 +42,9 @@ def parquet_bytes(name: str, table: pa.Table) -> bytes:
 def write_segment(files: Files, day: str, tables: Mapping[str, pa.Table]) -> Segment:
     """Write the files. Nobody sees them until a manifest names the segment."""
     contents = {name: parquet_bytes(name, table) for name, table in tables.items()}
-    return _put(files, day, tables["vault"].num_rows, contents)
+    segment = Segment(_new_name(day), tables["vault"].num_rows, sum(map(len, contents.values())))
+    each(lambda table: files.write(segment.file(table), contents[table]), contents)
+    return segment
 
 
 def merge_segments(
@@ -49,7 +52,7 @@ def merge_segments(
 ) -> Segment | None:
     """Write the current rows of one day's segments as a new one, or None if there are none.
 
-    Rows pass through a row group at a time, so only the compressed result is held in memory.
+    Rows pass through a row group at a time, so only one compressed table is held in memory.
     `edit` gets each group with its table's name, and returns the rows to write.
     """
 
@@ -61,16 +64,28 @@ def merge_segments(
                     rows = without(rows, segment.superseded)
                     yield edit(table, rows) if edit else rows
 
-    contents = {table: encoded(table, schema, parts(table)) for table, schema in SCHEMAS.items()}
-    runs = pq.read_metadata(pa.BufferReader(contents["vault"])).num_rows
-    return _put(files, segments[0].day, runs, contents) if runs else None
+    def write(table: str, content: bytes) -> int:
+        files.write(merged.file(table), content)
+        return len(content)
+
+    vault = encoded("vault", SCHEMAS["vault"], parts("vault"))
+    merged = Segment(_new_name(segments[0].day), pq.read_metadata(pa.BufferReader(vault)).num_rows, 0)
+    if not merged.runs:
+        return None
+    try:
+        sizes = [
+            write(name, vault if name == "vault" else encoded(name, SCHEMAS[name], parts(name))) for name in SCHEMAS
+        ]
+    except Exception:
+        # What was written may hold runs that are about to be purged.
+        with suppress(OSError):
+            delete_segment(files, merged)
+        raise
+    return replace(merged, size=sum(sizes))
 
 
-def _put(files: Files, day: str, runs: int, contents: Mapping[str, bytes]) -> Segment:
-    name = f"day={day}/{time.time_ns() // 10**6:011x}-{uuid.uuid4().hex[:12]}"
-    segment = Segment(name, runs, sum(map(len, contents.values())))
-    each(lambda table: files.write(segment.file(table), contents[table]), contents)
-    return segment
+def _new_name(day: str) -> str:
+    return f"day={day}/{time.time_ns() // 10**6:011x}-{uuid.uuid4().hex[:12]}"
 
 
 def delete_segment(files: Files, segment: Segment) -> None:

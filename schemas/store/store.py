@@ -47,6 +47,9 @@ class Store:
             raise UserError(f"{location}/{HEADER_FILE} is damaged; restore it from a backup.") from None
         if self.header.format > FORMAT:
             raise UserError(f"{location} has format {self.header.format}; upgrade replaygate to open it.")
+        if not self.files.names("manifest"):
+            # It would pass for an empty store, and compaction would delete its files as orphans.
+            raise UserError(f"{location} has lost its manifest folder; restore it from a backup.")
 
     @cached_property
     def keys(self) -> "Keys":
@@ -75,12 +78,12 @@ class Store:
         if self.files.folder and key_path().resolve().is_relative_to(self.files.folder):
             raise UserError("The key may not lie inside the store; point REPLAYGATE_KEY_FILE elsewhere.")
         # Another writer may be creating the store too, but it commits no run before the header is there.
-        if latest(self.files).segments:
+        if any("/day=" in name for table in SCHEMAS for name in self.files.names(table)):
             try:
                 return self.files.read(HEADER_FILE)
             except FileNotFoundError:
                 raise UserError(
-                    f"{self.files.location} holds runs but no {HEADER_FILE}; restore that file from a backup."
+                    f"{self.files.location} holds data but no {HEADER_FILE}; restore that file, or use an empty folder."
                 ) from None
         header = msgspec.json.encode(Header(FORMAT, new_wrapped_key(key_path())))
         for table, schema in SCHEMAS.items():

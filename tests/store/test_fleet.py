@@ -104,7 +104,9 @@ def test_an_outage_in_mid_write_loses_and_doubles_nothing(cli, bucket, start, sh
         receiver.process.wait()
     else:
         # The client's own retries run out, and the receiver has to start the write again.
-        eventually(lambda: max(map(bucket.requests.count, bucket.requests)) > 6 and "manifest" in bucket.requests[-1][1])
+        eventually(
+            lambda: max(map(bucket.requests.count, bucket.requests)) > 6 and "manifest" in bucket.requests[-1][1]
+        )
     bucket.fault = lambda method, path: next(lost, None) if method == "PUT" and "/manifest/" in path else None
     receiver = start("journal") if killed else receiver
     receiver.send(b"")

@@ -12,10 +12,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from replaygate.ingest import importer
 from replaygate.schemas.store.manifest import latest
 from replaygate.schemas.store.store import Store
+from support.frozen import VIEWS
 from support.stores import run_number, store_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "sql.md").read_text()
-VIEWS = ("runs", "steps", "tool_calls", "retrievals", "messages", "spans", "logs")
 
 
 def blocks(language):
