@@ -1,12 +1,10 @@
 """The files under deploy/ name commands, options, variables and addresses that the product has."""
 
 import json
-import os
 import re
 import subprocess
 import sys
 import tomllib
-import urllib.request
 from pathlib import Path
 
 import click
@@ -14,6 +12,7 @@ import pytest
 import yaml
 
 from replaygate.cli.main import main
+from support.receiver import receiver_process
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -44,32 +43,28 @@ def test_the_image_is_built_from_every_package():
     assert {f"!{folder}" for folder in folders} <= set((DEPLOY / "Dockerfile.dockerignore").read_text().split())
 
 
-def test_a_receiver_started_as_in_a_pod_answers_its_probes_and_the_collector(cli, project, shop_file):
+def test_a_receiver_started_as_in_a_pod_answers_its_probes_and_the_collector(cli, project, shop_file, monkeypatch):
     pod = container("receiver.yaml")
     (project / "token").mkdir()
     (project / "token" / "token").write_text("a-long-and-secret-token\n")
-    words = [re.sub(r"^0\.0\.0\.0:\d+", "127.0.0.1:0", word).removeprefix("/") for word in pod["args"]]
+    options = [re.sub(r"^0\.0\.0\.0:\d+", "127.0.0.1:0", word).removeprefix("/") for word in pod["args"][1:]]
     variables = dict(re.findall(r"(REPLAYGATE_\w+)=/(\S+)", DOCKERFILE))
+    for name, path in variables.items():
+        monkeypatch.setenv(name, path)
     collector = yaml.safe_load((DEPLOY / "collector" / "beside-a-backend.yaml").read_text())
     header = collector["exporters"]["otlp_grpc/replaygate"]["headers"]["authorization"]
-    headers = {"Authorization": header.replace("${env:REPLAYGATE_TOKEN}", "a-long-and-secret-token")}
+    metadata = [("authorization", header.replace("${env:REPLAYGATE_TOKEN}", "a-long-and-secret-token"))]
 
-    command = [sys.executable, "-m", "replaygate.cli", *words]
-    with subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True) as receiver:
-        try:
-            address = re.search(r"HTTP on (\S+)", receiver.stdout.readline())[1]
-            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
-                urllib.request.urlopen(f"http://{address}{pod[probe]['httpGet']['path']}").close()
-            check = json.loads(re.search(r"HEALTHCHECK CMD (.+)", DOCKERFILE)[1])
-            subprocess.run([sys.executable, "-c", check[2].replace("127.0.0.1:4318", address)], check=True)
-            headers["Content-Type"] = "application/x-protobuf"
-            export = urllib.request.Request(f"http://{address}/v1/traces", shop_file.read_bytes(), headers)
-            urllib.request.urlopen(export).close()
-        finally:
-            receiver.terminate()
-    assert receiver.returncode == 0
+    with receiver_process(*options) as client:
+        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+            assert client.get(pod[probe]["httpGet"]["path"]).status == 200
+        check = json.loads(re.search(r"HEALTHCHECK CMD (.+)", DOCKERFILE)[1])
+        subprocess.run([sys.executable, "-c", check[2].replace("127.0.0.1:4318", client.http)], check=True)
+        assert client.post(shop_file.read_bytes()).status == 401
+        client.call(shop_file.read_bytes(), metadata=metadata)
+    assert client.process.returncode == 0
     assert all(Path(path).exists() for path in variables.values())
-    assert len(cli.sql("FROM runs", "--store", variables["REPLAYGATE_STORE"])) == 60
+    assert len(cli.sql("FROM runs")) == 60
 
 
 @pytest.mark.parametrize("path", sorted((DEPLOY / "collector").iterdir()), ids=lambda path: path.name)

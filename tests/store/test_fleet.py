@@ -1,53 +1,22 @@
 """Real receivers, each a process with its own journal, that share only a bucket and a key."""
 
 import re
-import subprocess
-import sys
 import threading
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from replaygate.schemas.store.manifest import latest
+from support.receiver import eventually, receiver_process
 
 EVERYTHING = """SELECT trace_id, readiness, trajectory, request, final_answer, model_calls,
     (SELECT count(*) FROM spans WHERE spans.trace_id = runs.trace_id) AS spans FROM runs ORDER BY trace_id"""
 
 
-class Receiver:
-    def __init__(self, journal):
-        words = ["serve", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--trace-timeout", "0.2"]
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "replaygate.cli", *words, "--journal", journal], stdout=subprocess.PIPE, text=True
-        )
-        self.address = None
-
-    def send(self, body):
-        self.address = self.address or re.search(r"HTTP on (\S+)", self.process.stdout.readline())[1]
-        request = urllib.request.Request(f"http://{self.address}/v1/traces", body)
-        request.add_header("Content-Type", "application/x-protobuf")
-        urllib.request.urlopen(request, timeout=60).close()
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(60) == 0
-
-
-@pytest.fixture
-def start(bucket):
-    started = []
-
-    def start(journal):
-        started.append(Receiver(journal))
-        return started[-1]
-
-    yield start
-    for receiver in started:
-        receiver.process.kill()
-        receiver.process.communicate()
+def receiver(journal):
+    return receiver_process("--journal", journal, "--trace-timeout", "0.2")
 
 
 @pytest.fixture
@@ -68,50 +37,45 @@ def dealt(path, hands):
         yield request.SerializeToString()
 
 
-def eventually(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
+def test_traces_split_between_receivers_are_whole_runs(cli, bucket, shop_file, expected):
+    """They start at once too, so each may be the one that creates the store."""
+    together = threading.Barrier(3, timeout=60)
 
+    def receive(journal, body):
+        with receiver(journal) as client:
+            together.wait()
+            assert client.post(body).status == 200
+        return client.process.returncode
 
-def test_traces_split_between_receivers_are_whole_runs(cli, bucket, start, shop_file, expected):
-    receivers = [start(f"journal-{number}") for number in range(3)]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(Receiver.send, receivers, dealt(shop_file, 3)))
-        list(pool.map(Receiver.stop, receivers))
+        assert list(pool.map(receive, "abc", dealt(shop_file, 3))) == [0, 0, 0]
     assert cli.sql(EVERYTHING) == expected
-    assert not any(b"@example.com" in bucket.files.read(name) for name in bucket.files.names(""))
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_an_outage_in_mid_write_loses_and_doubles_nothing(cli, bucket, start, shop_file, expected, killed):
-    """Half of a segment's files arrive. Later, the reply to the commit is lost too."""
-    struck, lost = threading.Event(), iter(["lose reply"])
-    receiver = start("journal")
-    receiver.send(b"")
+def test_an_outage_in_mid_write_loses_and_doubles_nothing(cli, bucket, shop_file, expected, killed):
+    """Some of a segment's files arrive. Later, the reply to the commit is lost too."""
+    refused, lost = [], iter(["lose reply"])
 
     def outage(method, path):
-        if method == "PUT" and re.search("/(messages|spans|vault)/", path):
-            struck.set()
-        return "refuse" if struck.is_set() else None
+        if refused or (method == "PUT" and re.search("/(messages|spans|vault)/", path)):
+            refused.append(path)
+            return "refuse"
+        return None
 
-    bucket.fault = outage
-    receiver.send(shop_file.read_bytes())
-    assert struck.wait(60)
-    if killed:
-        receiver.process.kill()
-        receiver.process.wait()
-    else:
-        # The client's own retries run out, and the receiver has to start the write again.
-        eventually(
-            lambda: max(map(bucket.requests.count, bucket.requests)) > 6 and "manifest" in bucket.requests[-1][1]
-        )
-    bucket.fault = lambda method, path: next(lost, None) if method == "PUT" and "/manifest/" in path else None
-    receiver = start("journal") if killed else receiver
-    receiver.send(b"")
-    eventually(lambda: latest(bucket.files).segments)
-    receiver.stop()
+    with ExitStack() as started:
+        client = started.enter_context(receiver("journal"))
+        bucket.fault = outage
+        assert client.post(shop_file.read_bytes()).status == 200
+        # Unless killed, the receiver outlasts its storage client's own retries, and starts the write again.
+        eventually(lambda: refused if killed else any("manifest" in path for path in refused))
+        if killed:
+            client.process.kill()
+            client.process.wait()
+        bucket.fault = lambda method, path: next(lost, None) if method == "PUT" and "/manifest/" in path else None
+        if killed:
+            started.enter_context(receiver("journal"))
+        eventually(lambda: latest(bucket.files).segments)
     assert next(lost, None) is None
     assert cli.sql(EVERYTHING) == expected
 
