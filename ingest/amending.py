@@ -80,14 +80,16 @@ class Amender:
 
     def _with_stored_spans(self, traces: Sequence[Trace], places: Places, stored: dict[str, _Stored]) -> list[Trace]:
         """The traces that bring something new, each whole and with its values restored."""
-        whole = {trace.trace_id: trace for trace in traces}
-        if not (again := _only(places, whole.keys())):
+        if not (again := _only(places, (trace.trace_id for trace in traces))):
             return list(traces)
         spans = tables_at(self._store, again, ["spans"])["spans"]
-        have = set(zip(spans["trace_id"].to_pylist(), spans["span_id"].to_pylist(), strict=True))
-        whole = {t.trace_id: t for t in traces if any((t.trace_id, span.span_id) not in have for span in t.spans)}
+        ids = zip(spans["trace_id"].to_pylist(), spans["span_id"].to_pylist(), strict=True)
+        ends = dict(zip(ids, spans["end_ns"].to_pylist(), strict=True))
+        # A span that was exported while it ran comes again, with a later end.
+        news = {t.trace_id: [s for s in t.spans if s.end_ns > ends.get((t.trace_id, s.span_id), -1)] for t in traces}
+        whole = {trace.trace_id: trace for trace in traces if news[trace.trace_id]}
         for earlier in traces_at(self._store, _only(again, whole.keys())):
-            both = whole[earlier.trace_id].spans + _restored(earlier, stored).spans
+            both = _restored(earlier, stored).spans + news[earlier.trace_id]
             whole[earlier.trace_id] = in_order(earlier.trace_id, {span.span_id: span for span in both}.values())
         return list(whole.values())
 

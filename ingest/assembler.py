@@ -19,7 +19,7 @@ _RECORD_BYTES = 1024
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
-NO_IDS = "a span needs a 16-byte trace id and an 8-byte span id, and a log record needs a trace id"
+NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id, and values may nest 30 deep"
 TOO_LONG = f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records; start a new trace for each task"
 
 

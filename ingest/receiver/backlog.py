@@ -90,7 +90,7 @@ class Backlog:
         return records
 
     def flush(self) -> bool:
-        """Write the traces that are due; False if none was. After a failure, the next call tries the same ones again."""
+        """Write the traces that are due; False if none was. After a failure, the next call tries those again."""
         now, hurried, timeout = time.monotonic(), self.worth_writing, self._timeout
         with self._lock:
             rootless = [key for key, pending in self._assembler.pending.items() if not pending.reader.has_root]

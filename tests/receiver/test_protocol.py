@@ -147,10 +147,6 @@ def test_a_5_mib_result_is_stored_whole_from_both_transports(cli):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
 def test_past_each_limit_comes_a_lasting_refusal_in_bounded_memory(cli):
-    nested = span(1, 2)
-    value = nested.attributes.add(key="deep").value
-    for _ in range(60):
-        value = value.array_value.values.add()
     gigabyte = gzip.compress(bytes(2**24)) * 64
     with receiver_process() as receiver:
         assert receiver.post(gigabyte, content_encoding="gzip").status == 413
@@ -162,8 +158,6 @@ def test_past_each_limit_comes_a_lasting_refusal_in_bounded_memory(cli):
             receiver.call(bytes(MAX_REQUEST_BYTES + 1), compression=grpc.Compression.Gzip)
         assert refused.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert "RetryInfo" not in str(refused.value.trailing_metadata())
-        too_deep = receiver.post(_enclosed(nested.SerializeToString(), 0x12, 0x12, 0x0A))
-        assert too_deep.status == 400
         assert receiver.post(request(chat(1))).status == 200
         peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{receiver.process.pid}/status").read_text())
     assert int(peak[1]) < 400 * 1024
@@ -171,11 +165,24 @@ def test_past_each_limit_comes_a_lasting_refusal_in_bounded_memory(cli):
     assert count(cli, "spans") == 1
 
 
-def _enclosed(content, *tags):
-    """Protobuf itself would refuse to copy so deep a message into a request."""
-    for tag in tags:
-        content = bytes([tag, len(content) & 127 | 128, len(content) >> 7]) + content
-    return content
+def test_protobuf_that_one_span_would_spoil_is_salvaged(cli):
+    def enclosed(content, *tags):
+        for tag in tags:
+            content = bytes([tag, len(content) & 127 | 128, len(content) >> 7]) + content
+        return content
+
+    def nested(number, depth):
+        value = (own := span(1, number)).attributes.add(key="deep").value
+        for _ in range(depth):
+            value = value.kvlist_value.values.add(key="k").value
+        return enclosed(own.SerializeToString(), 0x12, 0x12, 0x0A)
+
+    cut = request(span(1), span(1, 2, {"note": "caf\N{EURO SIGN}"})).replace(b"\xe2\x82\xac", b"e\xe2\x82")
+    with receiving() as receiver:
+        reply = receiver.call(cut + nested(3, 30) + nested(4, 40) + enclosed(b"\xff", 0x12, 0x12, 0x0A))
+    assert ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans == 2
+    notes = cli.sql("SELECT attributes ->> 'note' AS note, end_ns - start_ns AS ns FROM spans ORDER BY span_id")
+    assert notes == [{"note": note, "ns": 1000} for note in (None, "cafe\N{REPLACEMENT CHARACTER}", None)]
 
 
 def test_the_limit_on_a_trace_holds_across_writes(cli, monkeypatch):

@@ -79,6 +79,13 @@ def test_a_turn_rewrites_only_the_earlier_turns_that_show_what_it_reveals(cli, w
     assert str(cli.sql("SELECT request FROM runs", "--rehydrate")).count(SECRET) == 2
 
 
+def test_a_span_that_comes_again_counts_only_with_a_later_end(cli, write):
+    running, ended = chat(1, asked="running"), chat(1, asked="ended")
+    running.end_time_unix_nano = 0
+    assert [write(running), write(ended), write(running)] == [{1}, {1}, set()]
+    assert cli.sql("SELECT request FROM runs") == [{"request": "ended"}]
+
+
 def test_a_trace_that_joins_its_conversation_late_reveals_to_it(write):
     write(chat(1, asked=f"It says {SECRET} on it", conversation="talk-1"), tool(2, 2, REVEALS))
     assert write(chat(2, conversation="talk-1")) == {1, 2}
