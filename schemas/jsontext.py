@@ -1,6 +1,8 @@
 """JSON as text, which is how arguments, results and attributes are kept."""
 
 import hashlib
+import json
+import re
 from typing import Any
 
 import msgspec
@@ -8,6 +10,10 @@ import msgspec
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+_decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..|\\[^u])|\\ud[89a-f]..", re.IGNORECASE)
 
 
 def dumps(value: Any) -> str:
@@ -29,6 +35,42 @@ def parsed(text: str) -> Any:
         return _decode(text)
     except (ValueError, RecursionError):
         return text
+
+
+def as_recorded(text: str) -> Any:
+    """Like `parsed`, but fractions keep their spelling, and what emitters write beyond JSON is accepted."""
+    try:
+        return _decode_exactly(text)
+    except (ValueError, RecursionError):
+        try:
+            return lenient(text, parse_float=msgspec.Raw, parse_constant=msgspec.Raw)
+        except (ValueError, RecursionError):
+            return text
+
+
+def lenient(text: str, **hooks: Any) -> Any:
+    """Reads NaN and bare control characters too. Half a surrogate pair, which UTF-8 cannot hold, becomes U+FFFD."""
+    return json.loads(_ESCAPE.sub(lambda match: match[1] or "\ufffd", text), strict=False, **hooks)
+
+
+def members_of(text: str | msgspec.Raw) -> dict[str, msgspec.Raw] | None:
+    """The members of a JSON object, each as it was spelled."""
+    try:
+        return _split_object(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def items_of(text: str | msgspec.Raw) -> list[msgspec.Raw] | None:
+    """The items of a JSON array, each as it was spelled."""
+    try:
+        return _split_array(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def spelling(raw: msgspec.Raw) -> str:
+    return str(raw, "utf-8")
 
 
 def content_hash(value: Any) -> str:

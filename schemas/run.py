@@ -42,7 +42,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True,
 
 
 class ToolCall(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    TEXTS: ClassVar = ("name", "arguments", "result", "call_id", "agent", "policy_decision")
+    TEXTS: ClassVar = ("name", "arguments", "result", "call_id", "agent", "policy_decision", "error_type")
 
     seq: int
     name: str
@@ -50,8 +50,12 @@ class ToolCall(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     result: str | None = None
     """None if it was not recorded."""
     is_error: bool = False
+    error_type: str | None = None
+    """The class of the exception, where the tool's span names it."""
     refused: bool = False
     """The trace says that the call was denied, so it has no result to record."""
+    malformed: bool = False
+    """The model wrote something other than a JSON object. `arguments` holds it under `malformed_arguments`."""
     step: int | None = None
     """The `seq` of the step that asked for it."""
     call_id: str | None = None

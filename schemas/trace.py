@@ -13,7 +13,7 @@ class Span(Struct, gc=False):
     TEXTS: ClassVar = (
         *("name", "status_message", "resource", "scope", "attributes", "events", "links"),
         *("conversation_id", "agent", "provider", "model", "response_model", "prompt_version"),
-        *("parameters", "finish_reason", "policy_decision"),
+        *("parameters", "finish_reason", "policy_decision", "error_type"),
     )
 
     span_id: str
@@ -33,7 +33,7 @@ class Span(Struct, gc=False):
     links: str | None = None
     is_log: bool = False
     role: str = "other"
-    """`model`, `tool`, `retrieval`, `agent` or `other`."""
+    """`model`, `tool`, `retrieval`, `agent`, `guardrail` or `other`; `message` for a log record that holds one."""
     conversation_id: str | None = None
     agent: str | None = None
     provider: str | None = None
@@ -43,6 +43,7 @@ class Span(Struct, gc=False):
     parameters: str | None = None
     finish_reason: str | None = None
     policy_decision: str | None = None
+    error_type: str | None = None
     inputs: list[Message] = field(default_factory=list)
     """A model's prompt, a tool's call, or a retrieval's query."""
     output: Message | None = None
@@ -52,7 +53,9 @@ class Span(Struct, gc=False):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     gap: str | None = None
-    """Why the prompt is not whole, as a key of `readiness.REMEDIES`."""
+    """Why the prompt or the tool's result is not whole, as a key of `readiness.REMEDIES`."""
+    position: int = 0
+    """A log record's rank among those with the same time, which only their order of arrival tells apart."""
 
 
 class Trace(Struct):

@@ -1,8 +1,21 @@
-"""One module per instrumentation convention.
+"""One module per instrumentation convention. Where two record the same thing, the earlier one here is believed."""
 
-A dialect is a function that takes the attributes it understands out of the dict, and puts them on the span.
-"""
+from replaygate.ingest.dialects import (
+    adk,
+    genai,
+    langfuse,
+    langsmith,
+    logfire,
+    mcp,
+    openinference,
+    openlit,
+    openllmetry,
+    pydantic_ai,
+    strands,
+    vercel,
+)
+from replaygate.ingest.reading.dialect import Dialects
 
-from replaygate.ingest.dialects import genai
+_MODULES = (genai, adk, openinference, openllmetry, vercel, langfuse, langsmith, pydantic_ai, logfire, openlit, strands)
 
-DIALECTS = (genai.read,)
+DIALECTS = Dialects(*(module.DIALECT for module in (*_MODULES, mcp)))

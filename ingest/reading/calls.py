@@ -1,57 +1,139 @@
-"""Pairs the calls that a model asked for with their results, from later prompts and from tool spans."""
+"""The tool calls of a run, from the model's replies, later prompts and tool spans."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import pairwise
+from operator import itemgetter
 
-from replaygate.schemas.jsontext import parsed
+from msgspec.structs import replace
+
+from replaygate.ingest.reading.agents import Agents
+from replaygate.ingest.reading.duplicates import tool_spans_of
+from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans
+from replaygate.ingest.reading.results import is_refusal, says_denied, unwrapped
+from replaygate.ingest.reading.tree import Tree
+from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling
 from replaygate.schemas.messages import Part
 from replaygate.schemas.run import Step, ToolCall
 from replaygate.schemas.trace import Span
 
-_REFUSALS = {"deny", "denied", "refused", "blocked", "rejected"}
+ANSWER_TOOLS = ("final_answer", "final_result")
+"""smolagents and pydantic-ai have the model give its answer as a call."""
+
+_RETRIES = "replaygate.retries"
 
 
-def tool_calls_of(steps: Sequence[Step], tool_spans: Sequence[Span]) -> list[ToolCall]:
-    unclaimed = list(tool_spans)
-    calls: list[ToolCall] = []
-    for step, following in zip(steps, [*steps[1:], None], strict=False):
-        seen = results_shown(step, following) if following else []
-        for asked in step.reply.calls if step.reply else []:
-            call = ToolCall(seq=len(calls), name=asked.name or "", arguments=asked.content, call_id=asked.id)
-            call.step, call.agent, call.depth = step.seq, step.agent, step.depth
-            if span := next((span for span in unclaimed if _ran(span, asked)), None):
-                unclaimed = [other for other in unclaimed if other is not span]
-                _add_span(call, span)
-            if result := next((part for part in seen if part.id == asked.id), None):
-                seen.remove(result)
-                call.result, call.is_error = result.content, call.is_error or result.is_error
-            calls.append(call)
-    for span in unclaimed:
-        asked = span.inputs[0].parts[0]
-        calls.append(ToolCall(seq=len(calls), name=asked.name or "", arguments=asked.content or "{}"))
-        _add_span(calls[-1], span)
-    for before, call in zip(calls, calls[1:], strict=False):  # noqa: RUF007
+def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agents: Agents) -> list[ToolCall]:
+    asked = asked_in(steps)
+    unasked = claim_spans(asked, _with_decisions(tool_spans_of(tree), spans, tree))
+    if any(call.span is None for call in asked):
+        claim_spans(asked, [span for span in spans if span.role == "guardrail" and span.inputs])
+        claim_plain_spans(asked, [span for span in spans if span.role == "other"])
+    _mark_unannounced_agents(asked, steps)
+    placed = [((call.step.seq, False), _asked_call(call)) for call in asked]
+    if unasked:
+        starts = [step.start_ns for step in steps]
+        for span in unasked:
+            placed.append(((bisect_right(starts, span.start_ns) - 1, True), _unasked_call(span, tree, agents)))
+        placed.sort(key=itemgetter(0))
+    calls = [call for _, call in placed if call.name not in ANSWER_TOOLS or call.is_error]
+    for seq, call in enumerate(calls):
+        call.seq = seq
+    for before, call in pairwise(calls):
         if before.is_error and (before.name, parsed(before.arguments)) == (call.name, parsed(call.arguments)):
-            call.retries = before.retries + 1
+            call.retries += before.retries + 1
     return calls
 
 
-def results_shown(step: Step, following: Step) -> list[Part]:
-    """The results that a later prompt adds. Call ids repeat, so earlier ones must not be looked at."""
-    added = following.prompt[len(step.prompt) :]
-    return [part for message in added for part in message.parts if part.type == "tool_result"]
+def answer_in(call: Part) -> str:
+    """The answer that a call of one of the `ANSWER_TOOLS` gives."""
+    members = members_of(call.content) or {}
+    if members.keys() != {"answer"}:
+        return call.content
+    answer = spelling(members["answer"])
+    return text if isinstance(text := parsed(answer), str) else answer
 
 
-def _ran(span: Span, asked: Part) -> bool:
-    ran = span.inputs[0].parts[0]
-    if ran.name != asked.name:
-        return False
-    if ran.id and asked.id:
-        return ran.id == asked.id
-    return not ran.content or parsed(ran.content) == parsed(asked.content)
+def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> list[Span]:
+    """A guardrail that runs inside a tool's span, or that names the call, decides about that call."""
+    decisions: dict[str | None, str | None] = {}
+    for span in spans:
+        if span.policy_decision and span.role != "tool":
+            owner = tree.owner[span.span_id]
+            about = span.inputs[0].parts[0].id if span.role == "guardrail" and span.inputs else owner and owner.span_id
+            if about and not is_refusal(decisions.get(about)):
+                decisions[about] = span.policy_decision
+    if not decisions:
+        return tools
+    decided = (decisions.get(span.span_id) or decisions.get(span.inputs[0].parts[0].id) for span in tools)
+    return [
+        replace(span, policy_decision=span.policy_decision or new) for span, new in zip(tools, decided, strict=True)
+    ]
+
+
+def _mark_unannounced_agents(asked: Sequence[Asked], steps: Sequence[Step]) -> None:
+    """A model call between a tool call and its result, with other instructions, was made by that tool."""
+    done = 0
+    for call in asked:
+        if call.seen_by and call.seen_by > call.step.seq + 1:
+            for step in steps[max(call.step.seq + 1, done) : call.seen_by]:
+                same_level = (step.agent, step.depth) == (call.step.agent, call.step.depth)
+                if same_level and step.prompt and step.prompt[:1] != call.step.prompt[:1] and not step.gap:
+                    step.depth += 1
+            done = max(done, call.seen_by)
+
+
+def _asked_call(asked: Asked) -> ToolCall:
+    part, step = asked.part, asked.step
+    call = ToolCall(
+        seq=0,
+        name=part.name or "",
+        arguments=part.content,
+        call_id=part.id,
+        step=step.seq,
+        agent=step.agent,
+        depth=step.depth,
+    )
+    if members_of(part.content) is None:
+        call.arguments, call.malformed = dumps({"malformed_arguments": part.content}), True
+    if asked.span:
+        _add_span(call, asked.span)
+    if asked.seen and (asked.seen.content or not step.gap):
+        seen, failed = unwrapped(asked.seen.content)
+        call.is_error |= failed or asked.seen.is_error
+        if call.result is None or call.is_error or not _is_rendering(seen, call.result):
+            call.result = seen
+    if call.result and says_denied(call.result):
+        call.refused, call.policy_decision = True, call.policy_decision or "deny"
+    return call
+
+
+def _is_rendering(seen: str, returned: str) -> bool:
+    """Whether the model saw Python's repr of what the tool returned, or a wrapping that only the span lacks."""
+    return seen.startswith(("{'", "[{'", "['")) or (seen.startswith('{"result":') and not returned.startswith("{"))
+
+
+def _unasked_call(span: Span, tree: Tree, agents: Agents) -> ToolCall:
+    part, owner = span.inputs[0].parts[0], tree.owner[span.span_id]
+    arguments = part.content or "{}"
+    if members_of(arguments) is None:
+        arguments = dumps({"input": arguments}) if parsed(arguments) is arguments else f'{{"input":{arguments}}}'
+    agent = agents.agent_of(owner)
+    call = ToolCall(seq=0, name=part.name or "", arguments=arguments, call_id=part.id, depth=agents.depth_in(owner))
+    call.agent = (agent.agent if agent else None) or span.agent
+    _add_span(call, span)
+    return call
 
 
 def _add_span(call: ToolCall, span: Span) -> None:
-    call.span_id, call.is_error, call.policy_decision = span.span_id, span.is_error, span.policy_decision
-    call.latency_ms = (span.end_ns - span.start_ns) / 1e6
-    call.refused = (span.policy_decision or "").lower() in _REFUSALS
-    call.result = span.output.parts[0].content if span.output else span.status_message
+    call.span_id, call.is_error, call.error_type = span.span_id, span.is_error, span.error_type
+    call.policy_decision, call.refused = span.policy_decision, is_refusal(span.policy_decision)
+    call.latency_ms = max(span.end_ns - span.start_ns, 0) / 1e6
+    if span.output and span.output.parts and not span.gap:
+        call.result, failed = unwrapped(span.output.parts[0].content)
+        call.is_error |= failed
+    elif span.is_error:
+        call.result = (span.status_message or "").partition("Traceback (most recent")[0] or span.error_type
+    if _RETRIES in span.attributes and isinstance(attributes := parsed(span.attributes), dict):
+        retries = attributes.get(_RETRIES)
+        call.retries = retries if type(retries) is int and 0 <= retries < 2**31 else 0

@@ -1,26 +1,66 @@
 """Reads each message of a trace once, although every model span repeats the history."""
 
+import re
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from replaygate.ingest.reading.shapes import read_message
-from replaygate.schemas.jsontext import parsed
+from replaygate.ingest.reading.shapes import extend, read_message
+from replaygate.schemas.jsontext import as_recorded, items_of
 from replaygate.schemas.messages import Message
+
+_WITHHELD = re.compile(r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|\[Scrubbed due to [^\]]*\])\Z")
+_SHORTENED = re.compile(r"[\[<(]truncated[^\]>)]*[\]>)]\Z", re.IGNORECASE)
+_MARK_LENGTH = 60
+
+
+def flaw_of(text: str) -> str | None:
+    """The gap that an instrumentation's own mark in a text stands for."""
+    if not text.endswith(("_", ">", "]", ")")):
+        return None
+    if _WITHHELD.match(text):
+        return "no_content"
+    return "shortened" if _SHORTENED.search(text[-_MARK_LENGTH:]) else None
 
 
 class History:
+    """The lists that it returns are shared, and must not be changed."""
+
     def __init__(self) -> None:
         self._prefix = ""
-        self._messages: list[Message] = []
+        self._latest: list[Message] = []
+        self._known: dict[Hashable, Message] = {}
+        self._flaws: dict[Message, str] = {}
 
     def read(self, value: Any) -> list[Message] | None:
         """The messages of a list, or of its JSON text. None if it is neither, as when it was cut short."""
         if not isinstance(value, str):
-            return list(map(read_message, value)) if isinstance(value, list) else None
+            return extend([], [self.noted(read_message(item)) for item in value]) if isinstance(value, list) else None
         known = len(self._prefix)
-        continues = bool(self._messages) and value.startswith(self._prefix) and value[known : known + 1] == ","
-        items = parsed("[" + value[known + 1 :] if continues else value)
-        if not isinstance(items, list):
-            return None
-        self._messages = (self._messages if continues else []) + list(map(read_message, items))
+        continues = bool(self._latest) and value[known : known + 1] == "," and value.startswith(self._prefix)
+        items = items_of("[" + value[known + 1 :] if continues else value)
+        if items is None:
+            loosely = as_recorded(value)
+            return self.read(loosely) if isinstance(loosely, list) else None
+        messages = [self._known.get(text := bytes(item)) or self.once(text, _from_json, text) for item in items]
+        self._latest = extend(self._latest.copy() if continues else [], messages)
         self._prefix = value.rstrip()[:-1]
-        return self._messages
+        return self._latest
+
+    def once(self, key: Hashable, read: Callable[..., Message], *recorded: Any) -> Message:
+        if (message := self._known.get(key)) is None:
+            message = self._known[key] = self.noted(read(*recorded))
+        return message
+
+    def noted(self, message: Message) -> Message:
+        for part in message.parts:
+            # A tool may shorten its own output, and then the model saw the mark too.
+            if (flaw := flaw_of(part.content)) and (flaw == "no_content" or part.type != "tool_result"):
+                self._flaws[message] = flaw
+        return message
+
+    def flaw_in(self, messages: list[Message]) -> str | None:
+        return next(filter(None, map(self._flaws.get, messages)), None) if self._flaws else None
+
+
+def _from_json(text: bytes) -> Message:
+    return read_message(as_recorded(text.decode()))

@@ -1,144 +1,147 @@
 """Builds a Run from the spans of a trace."""
 
+import logging
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import msgspec
 
-from replaygate.ingest.reading.calls import tool_calls_of
-from replaygate.ingest.reading.readiness import readiness_of
+from replaygate.ingest.reading.agents import Agents
+from replaygate.ingest.reading.calls import ANSWER_TOOLS, answer_in, tool_calls_of
+from replaygate.ingest.reading.duplicates import model_calls_of
+from replaygate.ingest.reading.readiness import REMEDIES, readiness_of
+from replaygate.ingest.reading.results import is_refusal
+from replaygate.ingest.reading.retrievals import retrievals_of
+from replaygate.ingest.reading.steps import steps_of
 from replaygate.ingest.reading.traits import traits_of
-from replaygate.schemas.jsontext import as_text, content_hash, dumps, parsed
+from replaygate.ingest.reading.tree import Tree
+from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling
 from replaygate.schemas.messages import Message
-from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
+from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.tool_names import looks_read_only
 from replaygate.schemas.trace import Span, Trace
 
 _LONGEST_RUN_ATTRIBUTE = 200
-_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_SIGNS_OF_AN_AGENT = ("model", "tool", "agent", "message")
 
 
 def run_of(trace: Trace) -> Run | None:
     """None for a trace in which no agent took part."""
-    spans = [span for span in trace.spans if not span.is_log]
-    if all(span.role == "other" for span in spans):
+    if not any(span.role in _SIGNS_OF_AN_AGENT for span in trace.spans):
         return None
-    ids = {span.span_id for span in spans}
-    root = next((span for span in spans if span.parent_span_id not in ids), spans[0])
-    agent = next((span for span in spans if span.role == "agent"), root)
-    steps = [_step(seq, span, agent) for seq, span in enumerate(s for s in spans if s.role == "model")]
-    calls = tool_calls_of(steps, [span for span in spans if span.role == "tool"])
-    attributes = {
-        key: value
-        for text in dict.fromkeys(span.attributes for span in spans if span is not root) | {root.attributes: 0}
-        for key, value in _split_object(text).items()
-    }
-    state = attributes.pop("replaygate.initial_state", None)
-    run = Run(
-        trace_id=trace.trace_id,
-        conversation_id=trace.conversation_id,
-        policy_decision=next((span.policy_decision for span in reversed(spans) if span.policy_decision), None),
-        initial_state=None if state is None else as_text(msgspec.json.decode(state)),
-        agent=agent.agent,
-        start_ns=spans[0].start_ns,
-        latency_ms=(max(span.end_ns for span in spans) - spans[0].start_ns) / 1e6,
-        resource=root.resource,
-        attributes=dumps({k: v for k, v in attributes.items() if len(v) <= _LONGEST_RUN_ATTRIBUTE}),
-        steps=steps,
-        tool_calls=calls,
-        retrievals=_retrievals(spans, steps, calls),
-    )
-    summarise(run)
-    if root.is_error:
-        run.terminal_state = "error"
-    run.traits = traits_of(run)
+    run = Run(trace_id=trace.trace_id, conversation_id=trace.conversation_id)
+    try:
+        _fill(run, trace)
+    except Exception as error:
+        # The spans have been acknowledged, and one odd trace must not keep a batch from being stored.
+        logging.getLogger(__name__).warning("Trace %s is unreadable (%s).", trace.trace_id, type(error).__name__)
+        run.readiness, run.readiness_reason, run.terminal_state = "not_replayable", REMEDIES["unreadable"], "unknown"
     return run
 
 
-def summarise(run: Run) -> None:
-    """Fill in what follows from the run's steps and calls."""
+def summarise(run: Run, scope: str = "") -> None:
+    """Fill in what follows from the run's steps and calls. `scope` chooses the remedy in its readiness reason."""
     steps, calls = run.steps, run.tool_calls
-    run.readiness, run.readiness_reason = readiness_of(steps, calls)
+    run.readiness, run.readiness_reason = readiness_of(steps, calls, scope)
     names = [call.name for call in calls]
-    run.trajectory = " > ".join(names)
+    run.trajectory = " > ".join([call.name for call in calls if not call.depth])
     run.task = ([name for name in names if not looks_read_only(name)] or names or ["no_tool"])[-1]
     run.model_calls = len(steps)
-    run.tool_errors = sum(call.is_error for call in calls)
-    run.retries = sum(bool(call.retries) for call in calls) + sum(bool(step.retries) for step in steps)
-    run.input_tokens = _total(step.input_tokens for step in steps)
-    run.cached_tokens = _total(step.cached_tokens for step in steps)
-    run.output_tokens = _total(step.output_tokens for step in steps)
-    run.terminal_state = _terminal_state(steps, calls)
-    if steps:
-        first, last = steps[0], steps[-1]
-        run.model, run.prompt_version, run.tools_version = (
-            first.model,
-            first.prompt_version,
-            first.tools_version,
-        )
-        run.request = next((m.text for m in reversed(first.prompt) if m.role == "user" and m.text), None)
-        run.final_answer = last.reply.text if last.reply and not last.reply.calls else None
+    run.tool_errors = sum([call.is_error for call in calls])
+    run.retries = _retries(steps, calls)
+    run.input_tokens = _total([step.input_tokens for step in steps])
+    run.cached_tokens = _total([step.cached_tokens for step in steps])
+    run.output_tokens = _total([step.output_tokens for step in steps])
+    run.terminal_state = "unknown"
+    if own := [step for step in steps if not step.depth]:
+        first, last = own[0], own[-1]
+        run.model, run.prompt_version, run.tools_version = first.model, first.prompt_version, first.tools_version
+        run.request = _request(first.prompt)
+        run.final_answer = _answer(last.reply)
+        run.terminal_state = _terminal_state(last, calls)
 
 
-def _step(seq: int, span: Span, agent: Span) -> Step:
-    tools = span.tools or agent.tools
-    system = next((message for message in span.inputs if message.role == "system"), None)
-    return Step(
-        seq=seq,
-        prompt=span.inputs,
-        reply=span.output,
-        tools=tools,
-        gap=span.gap,
-        span_id=span.span_id,
-        agent=span.agent or agent.agent,
-        provider=span.provider,
-        model=span.model or span.response_model,
-        prompt_version=span.prompt_version or (version_of(system) if system else None),
-        tools_version=version_of(tools) if tools else None,
-        parameters=span.parameters,
-        finish_reason=span.finish_reason,
-        error=(span.status_message or "error") if span.is_error else None,
-        start_ns=span.start_ns,
-        latency_ms=(span.end_ns - span.start_ns) / 1e6,
-        input_tokens=span.input_tokens,
-        cached_tokens=span.cached_tokens,
-        output_tokens=span.output_tokens,
-    )
+def _fill(run: Run, trace: Trace) -> None:
+    spans = [span for span in trace.spans if not span.is_log]
+    logs = [span for span in trace.spans if span.is_log] if len(spans) < len(trace.spans) else []
+    timed = spans or logs
+    run.start_ns = timed[0].start_ns
+    run.latency_ms = max(max([span.end_ns for span in timed]) - run.start_ns, 0) / 1e6
+    tree = Tree(spans)
+    model_calls = model_calls_of(spans, logs, tree)
+    agents = Agents(tree, model_calls)
+    run.steps = steps_of(model_calls, agents)
+    run.tool_calls = tool_calls_of(run.steps, spans, tree, agents)
+    run.retrievals = retrievals_of(spans, run.steps, run.tool_calls, tree)
+    summarise(run, next((call.span.scope for call in model_calls if call.span.gap), ""))
+
+    root = next((span for span in spans if span.parent_span_id is None), tree.parents_first[0] if spans else logs[0])
+    agent = next((span for span in tree.parents_first if span.role == "agent"), root)
+    run.agent = next((step.agent for step in run.steps if not step.depth), None) or agent.agent
+    run.resource = root.resource
+    _add_attributes(run, [*reversed(tree.parents_first), root])
+    _add_outcome(run, root, agent, spans)
+    decisions = [record.policy_decision for record in (*spans, *run.tool_calls) if record.policy_decision]
+    run.policy_decision = next(filter(is_refusal, decisions), decisions[-1] if decisions else None)
+    run.traits = traits_of(run)
 
 
-@lru_cache(maxsize=256)
-def version_of(message: Message) -> str:
-    return content_hash(message)
+def _add_attributes(run: Run, innermost_first: Sequence[Span]) -> None:
+    attributes: dict[str, msgspec.Raw] = {}
+    for span in innermost_first:
+        if span.attributes != "{}":
+            attributes.update(members_of(span.attributes) or ())
+    if (state := attributes.pop("replaygate.initial_state", None)) is not None:
+        run.initial_state = text if isinstance(text := parsed(spelling(state)), str) else spelling(state)
+    run.attributes = dumps({key: raw for key, raw in attributes.items() if len(raw) <= _LONGEST_RUN_ATTRIBUTE})
 
 
-def _retrievals(spans: Sequence[Span], steps: Sequence[Step], calls: Sequence[ToolCall]) -> list[Retrieval]:
-    """Retrieval spans, and tool calls whose result is a list of documents."""
-    found: list[Retrieval] = []
-    for span in spans:
-        if span.role == "retrieval" and span.output:
-            before = [step.seq for step in steps if step.start_ns <= span.start_ns]
-            query, documents = span.inputs[0].text, span.output.text
-            found.append(Retrieval(seq=len(found), name=span.name, query=query, documents=documents))
-            found[-1].step, found[-1].span_id = max(before, default=None), span.span_id
-    for call in calls:
-        if call.result and '"documents"' in call.result and isinstance(result := parsed(call.result), dict):
-            documents = dumps(result.get("documents", []))
-            found.append(Retrieval(seq=len(found), name=call.name, query=call.arguments, documents=documents))
-            found[-1].step, found[-1].span_id = call.step, call.span_id
-    return found
+def _add_outcome(run: Run, root: Span, agent: Span, spans: Sequence[Span]) -> None:
+    """What the steps leave open, from the agent's span, or from code that gave the answer by calling a tool."""
+    given = [s for s in spans if s.role == "tool" and s.inputs and s.inputs[0].parts[0].name in ANSWER_TOOLS]
+    if given and (output := given[-1].output) and not (run.steps and (run.steps[-1].reply or output).calls):
+        run.final_answer = output.parts[0].content
+    if agent.role == "agent":
+        run.request = run.request or _request(agent.inputs)
+        if run.terminal_state == "unknown" and (answer := _answer(agent.output)):
+            run.final_answer, run.terminal_state = answer, "answered"
+    if root.is_error or agent.is_error:
+        run.terminal_state = "error"
 
 
-def _terminal_state(steps: Sequence[Step], calls: Sequence[ToolCall]) -> str:
-    if not steps:
-        return "unknown"
-    last = steps[-1]
+def _request(prompt: Sequence[Message]) -> str | None:
+    return next((message.text for message in reversed(prompt) if message.role == "user" and message.text), None)
+
+
+def _answer(reply: Message | None) -> str | None:
+    if reply is None:
+        return None
+    if not (calls := reply.calls):
+        return reply.text
+    return next((answer_in(call) for call in calls if call.name in ANSWER_TOOLS), None)
+
+
+def _terminal_state(last: Step, calls: Sequence[ToolCall]) -> str:
     if last.error:
         return "error"
+    if last.finish_reason == "content_filter":
+        return "refused"
     if last.reply is None:
         return "unknown"
-    if last.reply.calls:
-        return "awaiting_tool" if calls[-1].result is None else "tool_ended"
-    return {"length": "truncated", "content_filter": "refused"}.get(last.finish_reason or "", "answered")
+    if _answer(last.reply) is None:
+        waiting = any(call.step == last.seq and call.result is None and not call.refused for call in calls)
+        return "awaiting_tool" if waiting else "tool_ended"
+    return "truncated" if last.finish_reason == "length" else "answered"
+
+
+def _retries(steps: Sequence[Step], calls: Sequence[ToolCall]) -> int:
+    """A record's `retries` includes those of the failed record before it, so each series counts once."""
+    total = 0
+    for series in ([(s.retries, bool(s.error)) for s in steps], [(c.retries, c.is_error) for c in calls]):
+        counted = 0
+        for retries, failed in series:
+            total += retries - counted if retries > counted else retries
+            counted = retries if failed else 0
+    return total
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

@@ -1,0 +1,67 @@
+"""What a dialect declares, and how the declarations of all dialects are applied to a span."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from replaygate.ingest.reading.claims import Claim
+from replaygate.ingest.reading.draft import Draft
+
+Hook = Callable[[Draft], None]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Emitters mix conventions, so each attribute is read by whichever dialect names it, on any span."""
+
+    kinds: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each attribute that names a span's kind, the role that each lower-case value stands for."""
+    implies: Mapping[str, str] = field(default_factory=dict)
+    """The role that an attribute suggests, on a span whose kind is not named."""
+    claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
+    """What each attribute holds, on spans of a role or on `any`. Earlier ones take precedence."""
+    marks: Sequence[str] = ()
+    read: Hook | None = None
+    """Reads what a table cannot describe. It runs after the claims, on spans that have one of the `marks`."""
+
+
+class Dialects:
+    def __init__(self, *dialects: Dialect) -> None:
+        self._dialects = dialects
+        self._kinds = {key: roles for dialect in dialects for key, roles in dialect.kinds.items()}
+        self._implies = {key: role for dialect in dialects for key, role in dialect.implies.items()}
+        self._keys = {*self._kinds, *self._implies}
+        for dialect in dialects:
+            self._keys.update(dialect.marks, *dialect.claims.values())
+        self._role_keys = lru_cache(maxsize=1024)(self._find_role_keys)
+        self._plan = lru_cache(maxsize=1024)(self._make_plan)
+
+    def read(self, draft: Draft) -> None:
+        attributes, span = draft.attributes, draft.span
+        if not (present := frozenset(self._keys.intersection(attributes))):
+            return
+        kinds, implied = self._role_keys(present)
+        for key in kinds:
+            if span.role == "other" and (role := self._kinds[key].get(str(attributes[key]).lower())):
+                span.role = role
+                del attributes[key]
+        if span.role == "other" and not kinds:
+            span.role = implied
+        claims, hooks = self._plan(present, span.role)
+        for key, claim in claims:
+            if (value := attributes.get(key)) is not None:
+                if (left := claim(draft, value)) is None:
+                    del attributes[key]
+                else:
+                    attributes[key] = left
+        for hook in hooks:
+            hook(draft)
+
+    def _find_role_keys(self, present: frozenset[str]) -> tuple[list[str], str]:
+        implied = next((role for key, role in self._implies.items() if key in present), "other")
+        return [key for key in self._kinds if key in present], implied
+
+    def _make_plan(self, present: frozenset[str], role: str) -> tuple[list[tuple[str, Claim]], list[Hook]]:
+        tables = [dialect.claims.get(scope, {}) for dialect in self._dialects for scope in (role, "any")]
+        claims = [(key, claim) for table in tables for key, claim in table.items() if key in present]
+        return claims, [d.read for d in self._dialects if d.read and not present.isdisjoint(d.marks)]

@@ -1,0 +1,55 @@
+"""Turns log records into the model calls that they describe."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from replaygate.ingest.reading.draft import is_skeleton
+from replaygate.ingest.reading.shapes import extend
+from replaygate.ingest.reading.tree import Tree
+from replaygate.schemas.trace import Span
+
+
+def logged_calls(logs: Sequence[Span], models: Sequence[Span], tree: Tree) -> dict[str | None, list[Span]]:
+    """The calls by the id of their model span. Those under None have no such span, or none so far."""
+    by_parent = defaultdict(list)
+    for log in logs:
+        by_parent[log.parent_span_id].append(log)
+    found: dict[str | None, list[Span]] = defaultdict(list)
+    for parent_id, own in by_parent.items():
+        parent = tree.by_id.get(parent_id or "")
+        for call in _calls_in(own):
+            if parent and parent.role == "model":
+                found[parent_id].append(call)
+            elif not models or (parent_id and not parent):
+                found[None].append(call)
+            elif index := bisect_right(models, call.start_ns, key=attrgetter("start_ns")):
+                # It was emitted in the caller's context, not in the model span's.
+                if call.start_ns <= models[index - 1].end_ns:
+                    found[models[index - 1].span_id].append(call)
+    return found
+
+
+def _calls_in(logs: Sequence[Span]) -> Iterator[Span]:
+    messages: list[Span] = []
+    answered = False
+    for log in logs:
+        if log.role == "model":
+            yield log
+        elif log.role == "message" and log.inputs:
+            messages.append(log)
+        elif log.role == "message" and (messages or not answered):
+            yield _call(messages, log)
+            messages, answered = [], True
+    if messages:
+        yield _call(messages, messages[-1])
+
+
+def _call(messages: Sequence[Span], last: Span) -> Span:
+    prompt = extend([], [log.inputs[0] for log in messages])
+    gap = next((log.gap for log in messages if log.gap), "no_content" if is_skeleton(prompt) else None)
+    start = messages[0].start_ns if messages else last.start_ns
+    return replace(last, inputs=prompt, gap=gap, start_ns=start)

@@ -1,0 +1,127 @@
+"""Makes a step of each model call, and puts back the history that an instrumentation left out."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from replaygate.ingest.reading.agents import Agents
+from replaygate.ingest.reading.duplicates import ModelCall
+from replaygate.schemas.jsontext import content_hash
+from replaygate.schemas.messages import Message
+from replaygate.schemas.run import Step
+
+_REBUILDABLE = (None, "server_history")
+
+
+def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
+    steps: list[Step] = []
+    latest: dict[str | None, tuple[Step, list[Message]]] = {}
+    askers: dict[str | None, Step] = {}
+    for call in calls:
+        step = _step(len(steps), call, agents)
+        recorded, thread = step.prompt, call.owner.span_id if call.owner else None
+        before, prefix = latest.get(thread, (None, []))
+        if before and recorded[: len(prefix)] != prefix:
+            before = None
+        if before and before.error and len(prefix) == len(recorded):
+            step.retries += before.retries + 1
+        if step.gap in _REBUILDABLE:
+            if before and before.gap in (None, "missing_history") and not step.gap:
+                _continue(step, before, recorded[len(prefix) :], askers, call.from_logs)
+            else:
+                _rebuild(step, [], recorded, askers)
+        if step.reply:
+            for part in step.reply.parts:
+                if part.type == "tool_call":
+                    askers[part.id] = step
+        latest[thread] = step, recorded
+        steps.append(step)
+    return steps
+
+
+@lru_cache(maxsize=256)
+def version_of(message: Message) -> str:
+    return content_hash(message)
+
+
+def _step(seq: int, call: ModelCall, agents: Agents) -> Step:
+    span, agent = call.span, agents.agent_of(call.owner)
+    prompt, tools = span.inputs, span.tools
+    # A framework that traces both may record the instructions and the tools on the agent's span alone.
+    if agent and agent is call.owner:
+        tools = tools or agent.tools
+        if agent.inputs and prompt and agent.scope == span.scope and agent.inputs[0].role == "system" != prompt[0].role:
+            prompt = [agent.inputs[0], *prompt]
+    system = prompt[0] if prompt and prompt[0].role == "system" else None
+    return Step(
+        seq=seq,
+        prompt=prompt,
+        reply=span.output,
+        tools=tools,
+        gap=span.gap,
+        span_id=span.parent_span_id if span.is_log else span.span_id,
+        agent=(agent.agent if agent else None) or span.agent,
+        depth=agents.depth_in(call.owner),
+        provider=span.provider,
+        model=span.model or span.response_model,
+        prompt_version=span.prompt_version or (agent and agent.prompt_version) or (system and version_of(system)),
+        tools_version=version_of(tools) if tools else None,
+        parameters=span.parameters,
+        finish_reason=span.finish_reason,
+        error=(span.status_message or span.error_type or "error") if span.is_error else None,
+        retries=call.retries,
+        start_ns=span.start_ns,
+        latency_ms=max(span.end_ns - span.start_ns, 0) / 1e6,
+        input_tokens=span.input_tokens,
+        cached_tokens=span.cached_tokens,
+        output_tokens=span.output_tokens,
+    )
+
+
+def _continue(step: Step, before: Step, added: list[Message], askers: dict[str | None, Step], from_logs: bool) -> None:
+    """For a prompt that extends the one before it, only what it adds needs a look."""
+    step.gap = before.gap
+    if added and added[0].role == "assistant" and not before.error:
+        echo, reply = added[0], before.reply
+        if reply is None:
+            before.reply = echo
+        elif from_logs and echo.parts == tuple(reply.calls):
+            # Such events leave out the text of a message that has calls.
+            added = [reply, *added[1:]]
+    _rebuild(step, before.prompt.copy(), added, askers)
+
+
+def _rebuild(step: Step, prompt: list[Message], added: list[Message], askers: dict[str | None, Step]) -> None:
+    """A result whose call is not in the prompt shows that a reply is missing, or all that came before it."""
+    unanswered: list[str | None] = []
+    for message in added:
+        for part in message.parts:
+            if part.type == "tool_call":
+                unanswered.append(part.id)
+            elif part.type == "tool_result" and not _answers(part.id, unanswered):
+                asker = askers.get(part.id)
+                if asker is None or asker.reply is None:
+                    step.gap = step.gap or "missing_history"
+                    continue
+                if all(earlier.role == "system" for earlier in prompt):
+                    prompt += (
+                        [earlier for earlier in asker.prompt if earlier.role != "system"] if prompt else asker.prompt
+                    )
+                    step.gap, step.tools = asker.gap, step.tools or asker.tools
+                elif prompt[-1].role == "assistant" and prompt[-1].text == asker.reply.text:
+                    prompt.pop()
+                prompt.append(asker.reply)
+                unanswered = [call.id for call in asker.reply.calls]
+                _answers(part.id, unanswered)
+        prompt.append(message)
+    step.prompt = prompt
+
+
+def _answers(call_id: str | None, unanswered: list[str | None]) -> bool:
+    """Whether a result answers one of the calls, which is then struck off. Ids may be missing on either side."""
+    if call_id in unanswered:
+        unanswered.remove(call_id)
+    elif unanswered and (call_id is None or None in unanswered):
+        del unanswered[0]
+    else:
+        return False
+    return True
