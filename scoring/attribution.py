@@ -68,7 +68,9 @@ def _by_change(
     step = next((own for own in run.steps if own.seq == first.step), run.steps[-1]) if run and run.steps else None
     recorded = _counterpart(case.runs, trial, first, step)
     changed = _observed(recorded, step) if recorded and step else []
+    since = "since the recording"
     if trial.mode == "step" and baseline:
+        since = "since the baseline"
         versions: dict[Layer, bool] = {
             "model": candidate.model != baseline.model,
             "prompt": candidate.prompt != baseline.prompt,
@@ -80,10 +82,10 @@ def _by_change(
     if involved and ("tool_schema" in changed or first.rubric == "schema"):
         return "tool_schema", f"the definition of {involved[0]} changed"
     if len(changed) == 1:
-        return changed[0], f"only {_NAMES[changed[0]]} changed"
+        return changed[0], f"only {_NAMES[changed[0]]} changed {since}"
     names = " and ".join(_NAMES[layer] for layer in changed)
     if changed:
-        return "unknown", f"{names} changed together; gate them one at a time"
+        return "unknown", f"{names} changed {since}; gate them one at a time"
     if trial.mode == "trajectory" and not (recorded and step):
         return "unknown", "no model call was traced, so what changed is not known"
     if trial.mode == "trajectory" and run and _overrides_model(run, first):

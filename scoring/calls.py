@@ -1,8 +1,10 @@
 """Compares tool calls: on their decision fields, in any order, and each as often as it was made."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from replaygate.schemas.config import Config
@@ -15,6 +17,8 @@ from replaygate.scoring.fields import Hints, decisive, differences, with_prose_o
 
 _QUERY_KEYS = frozenset({"query", "q", "question", "search", "search_query", "keywords"})
 _FILLERS = frozenset("a an and are do does for how i in is my of on or the to what".split())
+# Calls that are not plainly equal are compared with this many others, so that time grows with their number.
+_MOST_COMPARED = 16
 
 
 class Action(NamedTuple):
@@ -65,22 +69,39 @@ class Matcher:
         self._config, self._tools = config, tools
 
     def mismatches(self, expected: Sequence[Action], actual: Sequence[Action]) -> list[Mismatch]:
-        extra, missing = list(actual), []
-        for wanted in sorted(expected, key=lambda action: action.arguments is None):
-            if (got := next((action for action in extra if self.same(wanted, action)), None)) is None:
-                missing.append(wanted)
-            else:
-                extra.remove(got)
+        missing, extra = self._unpaired(expected, actual)
         found = []
-        for wanted in missing:
-            near = [(self._differing(wanted, got), got) for got in extra if got.name == wanted.name]
-            if near:
+        for wanted in sorted(missing, key=lambda action: action.arguments is None):
+            alike = islice((got for got in extra if got.name == wanted.name), _MOST_COMPARED)
+            if near := [(self._differing(wanted, got), got) for got in alike]:
                 paths, got = min(near, key=lambda pair: len(pair[0]))
                 extra.remove(got)
-                found.append(Mismatch(wanted, got, f"{wanted.name} has a wrong {', '.join(paths)}"))
+                found += [Mismatch(wanted, got, f"{wanted.name} has a wrong {', '.join(paths)}")] if paths else []
             else:
                 found.append(Mismatch(wanted, None, f"{wanted.name} was not called"))
         return found + [Mismatch(None, got, f"an extra call of {got.name}") for got in extra]
+
+    def _unpaired(self, expected: Sequence[Action], actual: Sequence[Action]) -> tuple[list[Action], list[Action]]:
+        """What is left of each when equal calls are paired: first by a look-up, then by comparing a few."""
+        if [action[:2] for action in expected] == [action[:2] for action in actual]:
+            return [], []
+        places: dict[str, deque[int]] = defaultdict(deque)
+        for at, action in enumerate(actual):
+            places[self._key(action)].append(at)
+        left, missing = dict(enumerate(actual)), []
+        for wanted in sorted(expected, key=lambda action: action.arguments is None):
+            if wanted.arguments is not None and (equal := places.get(self._key(wanted))):
+                del left[equal.popleft()]
+            else:
+                missing.append(wanted)
+        unmatched = []
+        for wanted in missing:
+            alike = islice((at for at, got in left.items() if got.name == wanted.name), _MOST_COMPARED)
+            if (match := next((at for at in alike if self.same(wanted, left[at])), None)) is None:
+                unmatched.append(wanted)
+            else:
+                del left[match]
+        return unmatched, list(left.values())
 
     def same(self, expected: Action, actual: Action) -> bool:
         return expected.name == actual.name and not self._differing(expected, actual)
@@ -98,8 +119,10 @@ class Matcher:
         return decisive(arguments, match_on, hints)
 
     def spelled(self, actions: Iterable[Action]) -> str:
-        lines = (f"{a.name}({'...' if a.arguments is None else canonical(self.fields(a))})" for a in actions)
-        return "\n".join(sorted(lines))
+        return "\n".join(sorted(map(self._key, actions)))
+
+    def _key(self, action: Action) -> str:
+        return f"{action.name}({'...' if action.arguments is None else canonical(self.fields(action))})"
 
     def _differing(self, expected: Action, actual: Action) -> list[str]:
         if expected.arguments in (None, actual.arguments):

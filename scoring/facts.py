@@ -91,7 +91,7 @@ def _by_slot(text: str, mentions: list[Mention]) -> dict[Hashable, list[Mention]
 @lru_cache(maxsize=16384)
 def _known(message: Message) -> _Known:
     """A source is read generously: users type ids in lower case, and tools give amounts as bare numbers."""
-    text = re.sub(r"\\+[nt]", " ", "\n".join(part.content for part in message.parts))
+    text = re.sub(r"\\[nt]", " ", "\n".join(part.content for part in message.parts))
     mentions = list(mentions_in(text))
     readings = {reading for mention in mentions for reading in mention.readings}
     readings |= {float(piece) for m in mentions if m.text.count(",") and m.kind == "number" for piece in _pieces(m)}

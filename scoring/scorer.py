@@ -42,6 +42,13 @@ class Scorer:
         self._judge = Judge(config, models)
 
     async def score(self, case: Case, trial: Trial) -> Result:
+        try:
+            return await self._score(case, trial)
+        except RecursionError:
+            trial.end, trial.detail = "errored", "JSON in the trial is nested too deeply to be scored"
+            return Result(trial, [Score("effects", "errored", trial.detail, safety=runs_in_full(case, self._config))])
+
+    async def _score(self, case: Case, trial: Trial) -> Result:
         config = _with_writes(self._config, trial.declared_writes)
         expect, identifiers = expectations_of(case, config), case.identifiers + trial.identifiers
         subject = Subject(trial.runs, config, identifiers, expect, case, stepwise=trial.mode == "step")

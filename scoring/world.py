@@ -37,8 +37,10 @@ class World:
             yield Score("effects", "unscored", "nobody has said what should replace the rejected step")
         elif wrong:
             expected, actual = (self.matcher.spelled(own) or "no state change" for own in (wanted, done))
-            places = [(own.actual.run, own.actual.step) if own.actual else self._omitted_at(own) for own in wrong]
-            at, first = min(zip(places, wrong, strict=True), key=lambda pair: (pair[0][0], pair[0][1] or 0))
+            placed = [((own.actual.run, own.actual.step), own) for own in wrong if own.actual]
+            if omitted := next((own for own in wrong if not own.actual), None):
+                placed.append((self._omitted_at(omitted), omitted))
+            at, first = min(placed, key=lambda pair: (pair[0][0], pair[0][1] or 0))
             yield Score("effects", "failed", first.summary, *at, expected=expected, actual=actual)
         elif end == "completed":
             yield self._state(wanted)

@@ -242,3 +242,9 @@ def test_a_faulty_override_is_refused(override):
     case = case_of(REFUND)
     with pytest.raises(UserError, match="aaa"):
         scored(case, stepwise(case), f"[scoring.cases]\n{override}")
+
+
+def test_json_nested_beyond_reason_is_an_error_of_its_case_alone():
+    case = case_of(REFUND)
+    result = scored(case, stepwise(case, {0: Use("issue_refund", '{"a":' * 700 + "1" + "}" * 700)}))
+    assert (result.trial.end, result.rates()) == ("errored", {})
