@@ -7,7 +7,7 @@ import msgspec
 
 from replaygate.replay.trajectory.toolbox import Ended
 from replaygate.schemas.case import Case
-from replaygate.schemas.jsontext import dumps
+from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import text_message
 from replaygate.schemas.turns import UserScript, turns_of
 from replaygate.scoring.models import ModelError, Models
@@ -57,7 +57,7 @@ def fits(answer: str, recorded: str, reply: str | None, writes_left: bool) -> bo
 
     It can unless the answer asks for something that the recorded answer did not, and that the reply does not give.
     """
-    if answer == recorded:
+    if answer == recorded or isinstance(parsed(answer), dict | list):
         return True
     questions = [question.lower() for question in _questions(answer)]
     questions = [question for question in questions if not _COURTESY.search(question)]
