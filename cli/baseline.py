@@ -19,6 +19,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate
 from replaygate.scoring.baselines import baseline_of, cautions, unfit
+from replaygate.scoring.overrides import check_overrides
 from replaygate.scoring.scorer import scoring_hash
 
 
@@ -33,6 +34,7 @@ def command(candidate: Candidate, repeats: int, reason: str | None, location: st
     config = load_config()
     suite = open_suite(Path(config.suite.path))
     cases, reason = suite.cases(), (reason or "").strip()
+    check_overrides(suite.case_ids, config)
     if approvals(suite, candidate.mode) and not reason:
         raise UserError("This gate set has a baseline already; to replace it, say why with --reason TEXT.")
     bench = replace(

@@ -20,11 +20,13 @@ from replaygate.schemas.scores import Result
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.comparison import Comparison, Job, all_jobs, decide
 from replaygate.scoring.contracts import broken_calls
+from replaygate.scoring.overrides import check_overrides
 from replaygate.scoring.scorer import runs_in_full, scoring_hash
 
 
 class Gate:
     def __init__(self, reference: Reference, bench: Bench, *, cache: bool = False, advisory: bool = False) -> None:
+        check_overrides(reference.suite.case_ids, bench.config)
         self._reference, self._advisory, self._config = reference, advisory, bench.config
         self._baseline = approved_baseline(reference.suite, bench.candidate.mode)
         self._calibration = load_calibration(reference.suite)

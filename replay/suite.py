@@ -41,6 +41,11 @@ class Suite:
         """Of the gate set alone, so that the held-out set can grow under one baseline."""
         return content_hash({name: digest for name, digest in self.manifest.files.items() if name.startswith("gate/")})
 
+    @property
+    def case_ids(self) -> list[str]:
+        """Of both sets."""
+        return [Path(name).stem for name in self.manifest.files]
+
     def cases(self, which: SetName = "gate") -> list[Case]:
         """Refuses if any file of either set differs from the manifest."""
         contents, listed = self.contents(), self.manifest.files
