@@ -26,10 +26,11 @@ def logged_calls(logs: Sequence[Span], models: Sequence[Span], tree: Tree) -> di
                 found[parent_id].append(call)
             elif not models or (parent_id and not parent):
                 found[None].append(call)
-            elif index := bisect_right(models, call.start_ns, key=attrgetter("start_ns")):
+            else:
                 # It was emitted in the caller's context, not in the model span's.
-                if call.start_ns <= models[index - 1].end_ns:
-                    found[models[index - 1].span_id].append(call)
+                during = models[max(bisect_right(models, call.start_ns, key=attrgetter("start_ns")) - 1, 0)]
+                if during.start_ns <= call.start_ns <= during.end_ns:
+                    found[during.span_id].append(call)
     return found
 
 

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from replaygate.ingest.dialects import DIALECTS
 from replaygate.ingest.dialects.genai_events import read_events, read_log
-from replaygate.ingest.otlp import Request, has_ids
+from replaygate.ingest.otlp import Request
 from replaygate.ingest.reading.dialect import Hook
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.history import History
@@ -22,6 +22,7 @@ _KINDS = dict(enumerate(("unspecified", "internal", "server", "client", "produce
 _STATUS_ERROR = 2
 _PARENT_IS_REMOTE = 0x200
 _LATEST_NS = 2**63 - 1
+_NO_TRACE = bytes(16)
 _SPAN_BYTES = 700
 _COPIES_OF_TEXT = 3
 
@@ -145,13 +146,19 @@ def records_of(request: Request) -> Iterator[tuple[Any, str, str]]:
             resource = dumps(attributes_of(spans.resource.attributes))
             for scoped in spans.scope_spans:
                 scope = _scope(scoped.scope)
-                yield from ((span, resource, scope) for span in scoped.spans if has_ids(span))
+                yield from (
+                    (span, resource, scope) for span in scoped.spans if _has_trace(span) and len(span.span_id) == 8
+                )
         return
     for logs in request.resource_logs:
         resource = dumps(attributes_of(logs.resource.attributes))
         for scoped_logs in logs.scope_logs:
             scope = _scope(scoped_logs.scope)
-            yield from ((log, resource, scope) for log in scoped_logs.log_records if len(log.trace_id) == 16)
+            yield from ((log, resource, scope) for log in scoped_logs.log_records if _has_trace(log))
+
+
+def _has_trace(record: Any) -> bool:
+    return len(trace_id := record.trace_id) == 16 and trace_id != _NO_TRACE
 
 
 def _scope(scope: Any) -> str:
