@@ -105,8 +105,7 @@ class Amender:
         texts = texts_from(tables_at(self._store, _only(places, candidates), TRACE_TABLES))
         exposed = []
         for others, new, settled in revealing:
-            showing, _ = self._scrubber.scrub_texts(list({text for turn in others for text in texts[turn]}), new)
-            if showing:
+            if showing := self._scrubber.showing(list({text for turn in others for text in texts[turn]}), new):
                 turns = [turn for turn in others if any(text in showing for text in texts[turn])]
                 exposed.append((turns, [*settled.values(), *new]))
         wanted = _only(places, {turn for turns, _ in exposed for turn in turns})

@@ -15,7 +15,7 @@ BATCH_BYTES = 32 * 2**20
 """Traffic worth a write. Most of it is repeated history, so it takes far less memory."""
 OPEN_BYTES = 96 * 2**20
 """What unfinished traces may hold before the idlest are written early, and amended later."""
-_RECORD_BYTES = 1024
+_RECORD_BYTES, _TRACE_BYTES = 1024, 4096
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
@@ -61,13 +61,13 @@ class Assembler:
         """A record that cannot be read is rejected, and harms no other."""
         total, taken = count_records(request), Taken()
         add = TraceReader.add_span if isinstance(request, ExportTraceServiceRequest) else TraceReader.add_log
-        weight, with_ids = size // max(total, 1) + _RECORD_BYTES, 0
+        weight, with_ids, traces = size // max(total, 1) + _RECORD_BYTES, 0, len(self.pending)
         for record, resource, scope in _readable(request, taken):
             with_ids += 1
             trace_id = record.trace_id
             if (pending := self.pending.get(trace_id)) is None:
                 room = MAX_SPANS_PER_TRACE - self._large.get(trace_id, 0)
-                pending = Pending(TraceReader(trace_id.hex()), now, position, room)
+                pending = Pending(TraceReader(trace_id.hex()), now, position, room, weight=_TRACE_BYTES)
             reader = pending.reader
             if limited and len(reader.spans) >= pending.room:
                 taken.reasons.add(TOO_LONG)
@@ -87,8 +87,9 @@ class Assembler:
         if with_ids < total:
             taken.reasons.add(NO_IDS)
         taken.rejected = total - taken.accepted
-        self.weight += taken.accepted * weight
-        self.fresh += taken.accepted * weight
+        added = taken.accepted * weight + (len(self.pending) - traces) * _TRACE_BYTES
+        self.weight += added
+        self.fresh += added
         return taken
 
     def take(self, due: Callable[[bytes, Pending], bool]) -> dict[bytes, Pending]:
@@ -101,7 +102,7 @@ class Assembler:
         staying = {trace_id: pending for trace_id, pending in self.pending.items() if trace_id not in batch}
         for pending in staying.values():
             if not pending.weighed:
-                pending.weight, pending.weighed = 4096 * len(pending.reader.spans), True
+                pending.weight, pending.weighed = _TRACE_BYTES + 4096 * len(pending.reader.spans), True
         self.weight = sum(pending.weight for pending in staying.values())
         if self.weight > OPEN_BYTES:
             for trace_id in sorted(staying, key=lambda trace_id: staying[trace_id].last_seen):
