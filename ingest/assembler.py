@@ -102,7 +102,7 @@ class Assembler:
         staying = {trace_id: pending for trace_id, pending in self.pending.items() if trace_id not in batch}
         for pending in staying.values():
             if not pending.weighed:
-                pending.weight, pending.weighed = _TRACE_BYTES + 4096 * len(pending.reader.spans), True
+                pending.weight, pending.weighed = _TRACE_BYTES + pending.reader.size(), True
         self.weight = sum(pending.weight for pending in staying.values())
         if self.weight > OPEN_BYTES:
             for trace_id in sorted(staying, key=lambda trace_id: staying[trace_id].last_seen):

@@ -92,7 +92,7 @@ def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
 
     clock = 0
     for piece in pieces:
-        for request in () if piece.start else requests_in(piece.path):
+        for request in requests_in(*piece):
             if isinstance(request, str):
                 imported.skipped.append(request)
                 continue
