@@ -3,9 +3,7 @@
 import os
 import time
 
-from replaygate.ingest.reading import bodies
-from replaygate.ingest.reading.draft import Draft
-from replaygate.ingest.reading.history import History
+from replaygate.ingest.reading.bodies import read_exchange
 from replaygate.replay.trajectory.streams import whole_response
 from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.trace import Span
@@ -18,15 +16,14 @@ def provider_of(path: str) -> str:
 
 
 class Exchange:
-    def __init__(self, path: str, request: bytes, history: History) -> None:
+    def __init__(self, path: str, request: bytes) -> None:
         now = time.time_ns()
-        self.span = Span(os.urandom(8).hex(), None, "chat", "client", now, now, False, None, "{}", "{}", role="model")
+        self.span = Span(os.urandom(8).hex(), None, "chat", "client", now, now, False, None, "{}", "{}")
         self.span.provider = provider_of(path)
         self.provider_failure: str | None = None
         self.original_latency_ms: float | None = None
         """If the reply came from the cache."""
-        self._draft = Draft(self.span, {}, [], history)
-        bodies.request(self._draft, request.decode(errors="replace"))
+        self._request = request.decode(errors="replace")
 
     def finish(self, status: int, response: bytes) -> None:
         span, text = self.span, response.decode(errors="replace")
@@ -36,15 +33,14 @@ class Exchange:
         except (LookupError, TypeError, AttributeError):
             body = text
         error = body.get("error") if isinstance(body, dict) else text or "an empty response"
-        if status == 200 and not error:
-            bodies.response(self._draft, body)
-        else:
+        succeeded = status == 200 and not error
+        read_exchange(span, self._request, as_text(body) if succeeded else None)
+        if not succeeded:
             said = as_text(error.get("message", error) if isinstance(error, dict) else error or text)
             span.is_error, span.status_message = True, f"HTTP {status}: {said}" if status else said
             # A cancelled call is the agent's choice.
             if status not in _THE_REQUESTS_FAULT and text != "CancelledError":
                 self.provider_failure = f"the agent's model call failed: {span.status_message}"
-        self._draft.finish()
 
     @property
     def tools_asked(self) -> list[str]:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from hashlib import sha256
 
-from replaygate.ingest.reading.history import History
 from replaygate.replay.cache import Cache, key_of
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.exchanges import Exchange
@@ -27,12 +26,11 @@ class ModelCalls:
         self.replies = replies
         """None once real values may be in a request."""
         self.in_flight: dict[int, tuple[Exchange, str]] = {}
-        self._history = History()
         self._sent = Counter[str]()
 
     def begin(self, request: ModelRequest) -> Send:
         changed = self._overrides.applied(request.path, request.body)
-        exchange = Exchange(request.path, body := changed or request.body, self._history)
+        exchange = Exchange(request.path, body := changed or request.body)
         send, key = Send(id(exchange), changed), ""
         if self.replies:
             # Each repeat, and each further sending of one request, has a reply of its own.

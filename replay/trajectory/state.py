@@ -1,7 +1,7 @@
 """A trial's own copy of the state, and what simulated side effects do to it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from replaygate.schemas.config.tools import ToolConfig
@@ -11,8 +11,13 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _ID = re.compile(r"(^|_)(id|ID|number|key)$|[a-z]Id$")
 
 
-def stub_result(tool: ToolConfig, arguments: str) -> str:
-    return as_text({"status": "ok"} if tool.stub is None else _filled(tool.stub, _fields(arguments)))
+def stub_result(tool: ToolConfig, arguments: str, recorded: Iterable[str]) -> str:
+    """The declared stub; or a recorded result of the tool, so that the agent finds its fields, with these arguments."""
+    given = _fields(arguments)
+    if tool.stub is not None:
+        return as_text(_filled(tool.stub, given))
+    like = next(filter(None, map(_fields, recorded)), None)
+    return as_text({name: given.get(name, value) for name, value in like.items()} if like else given | {"ok": True})
 
 
 def apply_write(state: Any, tool: ToolConfig, arguments: str, result: str | None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from replaygate.ingest.reading.calls import ANSWER_TOOLS
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.protocol import Call, Outcome
 from replaygate.replay.trajectory.recording import Library, Matcher, Recording
@@ -63,6 +64,8 @@ class Toolbox:
                 f"The agent declares {call.name} a side effect, which can be neither `live` nor borrowed; "
                 f"remove that from [tools.{call.name}]."
             )
+        if call.name in ANSWER_TOOLS and not tool.live:  # A recording holds it as the answer, not as a call.
+            return Outcome(-1, call.arguments)
         made = ToolCall(seq=len(self.calls), name=call.name, arguments=call.arguments)
         self.calls.append(made)
         if tool.live:
@@ -100,11 +103,12 @@ class Toolbox:
         recorded = self._take(call, Matcher(call, self._config))
         if recorded and (recorded.result is not None or recorded.refused or recorded.is_error):
             self._copy(recorded, made)
+        else:
+            succeeded = (one for one in self._recorded if one.name == call.name and not (one.is_error or one.refused))
+            made.result = stub_result(tool, call.arguments, (self.show(one.result or "") for one in succeeded))
+            self._trial.notes.append(f"{call.name} had no recorded result, and got a stub")
         if not (made.is_error or made.refused):
             apply_write(self.state, tool, call.arguments, made.result)
-        if made.result is None:
-            made.result = stub_result(tool, call.arguments)
-            self._trial.notes.append(f"{call.name} had no recorded result, and got a stub")
 
     def _read(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
         matcher = Matcher(call, self._config)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from replaygate.cli.demo.model import shop_reply
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Step
 from support.agents import SIMULATE, answer, call, case, replay, turn
 
@@ -25,7 +26,14 @@ REFUND = [
 
 
 @pytest.fixture(autouse=True)
-def examples(project):
+def examples(project, model):
+    def reply(request):
+        """The OpenAI Agents SDK shows a model a repr, where the scripted one reads JSON."""
+        last = request["messages"][-1]
+        last["content"] = last["content"].replace("'", '"')
+        return shop_reply(request)
+
+    model.reply_with(reply)
     shutil.copytree(EXAMPLES, project, dirs_exist_ok=True)
     yield
     assert not (project / "refunds.log").exists()
@@ -33,34 +41,30 @@ def examples(project):
 
 def two_turns():
     """Production kept the tool calls in its history."""
-    history = [
-        Message("assistant", (Part("tool_call", "{}", "c", "get_order"),)),
-        Message("user", (Part("text", "Oh"),)),
-    ]
-    second = turn("Oh", call("get_order", ORDER, {"total": 5}), steps=[Step(seq=0, prompt=history, reply=None)])
-    return case(turn("Please refund ORD-1", *REFUND), second)
+    refund = ORDER | {"amount": 20}
+    first = turn(
+        "Please refund ORD-1",
+        call("issue_refund", refund, "the bank timed out", is_error=True),
+        call("issue_refund", refund, {"amount": 19}),
+    )
+    history = [Message("assistant", (Part("tool_call", "{}", "c", "get_order"),)), text_message("user", "Oh")]
+    return case(first, turn("Oh", steps=[Step(seq=0, prompt=history, reply=None)]))
 
 
 @pytest.mark.parametrize("example", ["pydantic_ai_agent", "langgraph_agent", "openai_agents_agent"])
-def test_a_frameworks_tools_are_answered_from_the_recording(model, example):
-    unrecorded = case(turn("Please refund ORD-2", *REFUND))
-    whole, missed = replay("", two_turns(), unrecorded, config=SIMULATE, agent=f"{example}:answer")
-    assert answer(whole) == whole.runs[0].final_answer == "I refunded $5 for order ORD-1."
-    first, second = whole.runs
+def test_a_frameworks_tools_are_answered_from_the_recording_unless_live(model, example):
+    [trial] = replay("", two_turns(), config=f"{SIMULATE}[tools.get_order]\nlive = true", agent=f"{example}:answer")
+    assert answer(trial) == "I refunded $19 for order ORD-1."
+    first, second = trial.runs
     assert [(made.name, made.step, made.is_error) for made in first.tool_calls] == [
-        ("get_order", 0, True),
-        ("get_order", 1, False),
-        ("issue_refund", 2, False),
+        ("get_order", 0, False),
+        ("issue_refund", 1, True),
+        ("get_order", 2, False),
+        ("issue_refund", 3, False),
     ]
-    assert [message.role for message in second.steps[0].prompt] == [
-        *("system", "user", *["assistant", "tool"] * 3, "assistant", "user")
-    ]
-    assert (missed.end, missed.runs[0].model_calls) == ("stopped", 1)
-
-    config = "[tools.get_order]\nlive = true"
-    [blocked] = replay("", unrecorded, config=config, agent=f"{example}:answer")
-    live, refund = blocked.runs[0].tool_calls
-    assert (blocked.end, json.loads(live.result)["total"], refund.refused) == ("blocked", 20, True)
+    assert json.loads(first.tool_calls[0].result)["total"] == 20
+    roles = [message.role for message in second.steps[0].prompt]
+    assert roles == ["system", "user", *["assistant", "tool"] * 4, "assistant", "user"]
 
 
 def test_a_command_gets_its_tools_over_mcp_and_its_model_calls_are_seen(model):
