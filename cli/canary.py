@@ -76,7 +76,7 @@ def command(
         document = msgspec.to_builtins(poll.decision) | {"canary": version, "stable": poll.stable}
         click.echo(msgspec.json.encode(document))
     else:
-        _print(poll, version)
+        _print(poll, version, config)
     if words := {"promote": on_promote, "rollback": on_rollback}.get(action):
         _act(words, action, version, poll.stable)
     next_step(one_line(_advice(poll, version, config), 400))
@@ -107,7 +107,7 @@ async def _watch(
         await models.close()
 
 
-def _print(poll: Poll, version: str) -> None:
+def _print(poll: Poll, version: str, config: Config) -> None:
     decision = poll.decision
     headline, colour = _HEADLINES[decision.action]
     click.secho(one_line(f"{headline}: {decision.reason}.", 400), fg=colour, bold=True)
@@ -125,6 +125,9 @@ def _print(poll: Poll, version: str) -> None:
     ]
     if rows:
         print_table(["check", "stable fails", "canary fails", "on the same tasks", "says"], rows)
+    judge = "no judge read the answers" if config.judge.model is None else "the judge can be wrong"
+    safety = "" if decision.safety_checked else "; no safety rule was checked"
+    click.echo(f"Limits: live runs have no reference, so a wrong but well-formed action passes; {judge}{safety}.")
 
 
 def _act(words: list[str], action: str, version: str, stable: str | None) -> None:

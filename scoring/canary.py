@@ -44,6 +44,7 @@ class CanaryDecision(Struct, kw_only=True):
     reason: str
     canary_conversations: int
     stable_conversations: int
+    safety_checked: bool
     checks: list[Check] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
     """Runs of the canary that show the reason."""
@@ -57,6 +58,7 @@ class Side:
         self.measured: dict[str, Counter[str]] = {}
         self.failed: dict[str, Counter[str]] = {}
         self.deciding: set[str] = set()
+        self.has_safety = False
         self.runs: list[LiveRun] = []
         self.trouble: list[tuple[str, Score]] = []
         """By trace id, the scores that errored, and those of safety that did not pass."""
@@ -68,6 +70,7 @@ class Side:
             self.tasks[run.task] += 1
             self.trouble += [(run.trace_id, s) for s in run.scores if s.outcome == "errored" or _is_unsafe(s)]
             scores = [score for score in run.scores if score.outcome in ("passed", "failed")]
+            self.has_safety |= any(score.safety for score in scores)
             self.deciding.update(score.rubric for score in scores if not score.advisory)
             for rubric in {score.rubric for score in scores}:
                 self.measured.setdefault(rubric, Counter())[run.task] += 1
@@ -103,6 +106,7 @@ def decide_canary(
         reason=reason,
         canary_conversations=len(canary.runs),
         stable_conversations=len(stable.runs),
+        safety_checked=canary.has_safety,
         checks=checks,
         examples=list(dict.fromkeys(examples))[:3],
     )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln
 
 _TILTS = 2.0 ** np.arange(-6, 3)
 """The log odds ratios that the mixtures weigh equally: from a slight change to a total failure."""
@@ -34,7 +33,10 @@ def evidence_of_rise(tables: Sequence[Table]) -> float:
         failed = table.canary_failed + table.stable_failed
         counts = np.arange(max(0, failed - table.stable), min(failed, table.canary) + 1)
         if len(counts) > 1:
-            ways = _log_choose(table.canary, counts) + _log_choose(table.stable, failed - counts)
+            # The logs of the hypergeometric chances, up to a constant: each from the one before.
+            k = counts[1:]
+            ratios = (table.canary - k + 1) / k * (failed - k + 1) / (table.stable - failed + k)
+            ways = np.concatenate(([0.0], np.cumsum(np.log(ratios))))
             chances = np.logaddexp.reduce(ways + np.outer(_TILTS, counts - table.canary_failed), axis=1)
             growth += np.logaddexp.reduce(ways) - chances
     return _mixture(growth)
@@ -59,7 +61,3 @@ def _mixture(log_ratios: NDArray[np.float64]) -> float:
 
 def _weight(table: Table) -> float:
     return table.canary * table.stable / (table.canary + table.stable)
-
-
-def _log_choose(n: int, k: NDArray[np.int64]) -> NDArray[np.float64]:
-    return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))

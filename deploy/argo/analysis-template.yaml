@@ -8,6 +8,7 @@ spec:
   args:
     - name: canary
     - name: stable
+    # It must hold your replaygate.toml and golden/, as the image of ../kubernetes/drift.yaml does.
     - name: image
     - name: store
     - name: attribute
@@ -27,6 +28,7 @@ spec:
               spec:
                 restartPolicy: Never
                 automountServiceAccountToken: false
+                enableServiceLinks: false
                 securityContext:
                   runAsNonRoot: true
                   runAsUser: 10001
@@ -34,7 +36,6 @@ spec:
                 containers:
                   - name: canary
                     image: "{{args.image}}"
-                    command: [replaygate]
                     args:
                       - canary
                       - --stable={{args.stable}}
@@ -43,32 +44,18 @@ spec:
                       - --wait={{args.wait}}
                       - --
                       - "{{args.canary}}"
-                    workingDir: /etc/replaygate/config
                     env:
-                      - name: REPLAYGATE_STORE
-                        value: "{{args.store}}"
-                      - name: REPLAYGATE_KEY_FILE
-                        value: /etc/replaygate/key/key
+                      - {name: REPLAYGATE_STORE, value: "{{args.store}}"}
                     envFrom:
-                      # Access to the store, and to the judge if there is one.
-                      - secretRef:
-                          name: replaygate-env
-                          optional: true
+                      - secretRef: {name: replaygate-bucket, optional: true}
+                      - secretRef: {name: replaygate-provider, optional: true}
                     securityContext:
                       allowPrivilegeEscalation: false
+                      readOnlyRootFilesystem: true
+                      capabilities: {drop: [ALL]}
                     volumeMounts:
-                      - name: config
-                        mountPath: /etc/replaygate/config
-                        readOnly: true
-                      - name: key
-                        mountPath: /etc/replaygate/key
-                        readOnly: true
+                      - {name: key, mountPath: /keys, readOnly: true}
+                      - {name: scratch, mountPath: /tmp}
                 volumes:
-                  # Holds replaygate.toml. It is required, since without it no safety rule would be checked.
-                  - name: config
-                    configMap:
-                      name: replaygate-config
-                  - name: key
-                    secret:
-                      secretName: replaygate-key
-                      defaultMode: 0440
+                  - {name: key, secret: {secretName: replaygate-key, defaultMode: 0440}}
+                  - {name: scratch, emptyDir: {}}
