@@ -79,7 +79,7 @@ def too_little(baseline: Baseline, case_ids: Sequence[str], margin: float) -> tu
     if lacking <= 0:
         return None
     if measured == len(case_ids):
-        return lacking, f"the suite lacks {lacking} cases to rule out a drop of {margin:.0%}; freeze a larger one"
+        return lacking, f"the suite lacks {lacking} cases to rule out a drop of {100 * margin:g}%; freeze a larger one"
     return lacking, (
         f"the baseline measured only {measured} of {len(case_ids)} cases, and lacks {lacking}; "
         "let more replays reach their end, then run `replaygate baseline`"
@@ -92,7 +92,8 @@ def measured_cases(baseline: Baseline, case_ids: Sequence[str]) -> list[str]:
 
 
 def _was_measured(result: Result) -> bool:
-    deciding = (score for score in result.scores if not score.advisory)
+    """Prohibitions and caps do not count: an agent that does nothing keeps them."""
+    deciding = (score for score in result.scores if not (score.advisory or score.cap or score.rubric == "safety"))
     scored = any(score.outcome in ("passed", "failed") for score in deciding)
     return scored and result.trial.end in ("completed", "blocked")
 

@@ -63,11 +63,11 @@ def trustworthy(rubrics: Collection[str], changes: Sequence[Gated]) -> list[str]
 
 def error_rate(changes: Sequence[Gated], truth: Truth, wrong: Verdict) -> ErrorRate:
     """An inconclusive gate measured nothing, so it is left out."""
-    verdicts = [decision.verdict for decision in _decisions(changes, truth) if decision.verdict != "inconclusive"]
-    errors, right = verdicts.count(wrong), len(verdicts) - verdicts.count(wrong)
+    verdicts = Counter(decision.verdict for decision in _decisions(changes, truth))
+    errors, right = verdicts[wrong], verdicts.total() - verdicts[wrong] - verdicts["inconclusive"]
     low = float(betaincinv(errors, right + 1, 0.025)) if errors else 0.0
     high = float(betaincinv(errors + 1, right, 0.975)) if right else 1.0
-    return ErrorRate(errors, len(verdicts), (round(low, 4), round(high, 4)))
+    return ErrorRate(errors, errors + right, (round(low, 4), round(high, 4)))
 
 
 def _decisions(changes: Sequence[Gated], truth: Truth) -> list[Decision]:

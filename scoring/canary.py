@@ -144,7 +144,7 @@ def _findings(
     for check in deciding:
         if check.action == "hold":
             yield "hold", f"{check.rubric} {check.reason}", []
-    yield "promote", f"no check's failure rate rose by {margin:.0%} or more", []
+    yield "promote", f"no check's failure rate rose by {100 * margin:g}% or more", []
 
 
 def _check(
@@ -172,9 +172,9 @@ def _check(
     elif not tables or room <= 0:
         reason = "cannot be compared on tasks that the stable version has not met"
     elif evidence_against(tables, room) >= math.log(1 / FALSE_PROMOTIONS):
-        action, reason = "promote", f"did not rise by {margin:.0%}"
+        action, reason = "promote", f"did not rise by {100 * margin:g}%"
     else:
-        reason = f"needs more runs to show or rule out a rise of {margin:.0%}"
+        reason = f"needs more runs to show or rule out a rise of {100 * margin:g}%"
     return Check(
         rubric=rubric,
         action=action,

@@ -24,6 +24,8 @@ Job = tuple[Case, int]
 """A case, and which repeat of it to replay."""
 
 _FIRST_LOOK = 8
+_OUTAGE_SPAN = 6
+"""Half of a batch that errs is an outage. A smaller batch than this is counted with those before it."""
 
 
 def all_jobs(cases: Sequence[Case], config: Config) -> list[Job]:
@@ -61,6 +63,7 @@ class Comparison:
         self._tests: dict[str, PairedTest] = {}
         self._results: dict[Key, Result] = {}
         self._readings: dict[Key, Readings] = {}
+        self._errored: list[bool] = []
         self._outage = False
         self._ahead: list[Key] = []
         """What would be wanted next if the coming look decides nothing. It fills a batch."""
@@ -86,15 +89,14 @@ class Comparison:
         return [self._jobs[key] for key in keys]
 
     def add(self, results: Sequence[Result]) -> None:
-        errors = 0
         for result in results:
             if (key := (result.trial.case_id, result.trial.repeat)) in self._jobs:
                 self._results[key] = result
-                if error_in(result, self._trusted):
-                    errors += 1
-                else:
+                self._errored.append(error_in(result, self._trusted) is not None)
+                if not self._errored[-1]:
                     self._readings[key] = read(result, self._baseline.advisory)
-        self._outage |= errors >= max(len(results) / 2, 2)
+        latest = max(len(results), _OUTAGE_SPAN)
+        self._outage |= 2 * sum(self._errored[-latest:]) >= latest
         self._advance()
 
     def decision(self, complete: bool = False) -> Decision:

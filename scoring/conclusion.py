@@ -114,7 +114,8 @@ def _findings(
     if unclear := named("flag"):
         more = f"; the suite lacks about {decision.lacking_cases} cases for that" if decision.lacking_cases else ""
         yield "flag", f"a drop in {unclear} is neither shown nor ruled out{more}{crashed}"
-    yield "pass", f"no rubric dropped by {decision.margin:.0%} or more{crashed}"
+    looser = ", though less is proved of those with few cases" if _widened(decision) else ""
+    yield "pass", f"no rubric dropped by {100 * decision.margin:g}% or more{looser}{crashed}"
 
 
 def _rubrics(evidence: Evidence, hard: Sequence[Score], config: Config) -> Iterator[RubricResult]:
@@ -165,10 +166,14 @@ def _notes(decision: Decision) -> Iterator[str]:
     deciding = [rubric for rubric in decision.rubrics if rubric.cases and not rubric.advisory]
     if drops := ", ".join(f"{rubric.rubric} {rubric.detectable_drop:.0%}" for rubric in deciding):
         yield f"the smallest drop that this suite can detect: {drops}"
-    if few := ", ".join(f"{r.rubric} {r.margin:.0%}" for r in deciding if round(r.margin - decision.margin, 2) > 0):
+    if few := ", ".join(f"{r.rubric} {r.margin:.0%}" for r in _widened(decision)):
         yield f"some rubrics apply to few cases, so on those a pass rules out only a larger drop: {few}"
     if advisory := ", ".join(rubric.rubric for rubric in decision.rubrics if rubric.advisory):
         yield f"advisory, so reported without deciding: {advisory}"
+
+
+def _widened(decision: Decision) -> list[RubricResult]:
+    return [r for r in decision.rubrics if r.cases and not r.advisory and round(r.margin - decision.margin, 2) > 0]
 
 
 def _calibrated(calibration: Calibration | None, baseline: Baseline, config: Config) -> str:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 import shlex
@@ -131,11 +132,20 @@ def test_the_attribute_and_the_window_pick_the_runs(cli, release):
     release("it's new", attribute="deployment/ring")
     assert "service.version is nothing" in cli("canary", "it's new", status=3).stderr
     asked = ["canary", "it's new", "--by", "deployment/ring"]
-    assert "Holding" in cli(*asked, "--wait", "0.5s", "--every", "0.1s", status=3).stderr
+    assert "stable version has 0 conversations" in cli(*asked, status=3).stdout
     found = json.loads(cli(*asked, "--window", "2d", "--format", "json").stdout)
     assert (found["stable"], found["canary_conversations"], found["stable_conversations"]) == ("old", 60, 60)
     cli(*asked, "--window", "2d", "--until", "2020-01-01", status=3)
     assert "a number and a unit" in cli(*asked, "--window", "5", status=2).stderr
+
+
+def test_waiting_polls_until_there_is_an_answer(cli, release, monkeypatch):
+    async def runs_come_in(seconds):
+        await asyncio.to_thread(release, "1.1", crashing=True)
+
+    release("1.0")
+    monkeypatch.setattr(asyncio, "sleep", runs_come_in)
+    assert "Holding: the canary has 0" in cli("canary", "1.1", "--wait", "1h", status=1).stderr
 
 
 def test_one_long_conversation_is_one_piece_of_evidence(cli, release):

@@ -123,8 +123,9 @@ def test_safety_cases_run_in_full_and_one_score_decides(outcome, flag, verdict):
     assert gate(cases, agent).verdict == verdict
 
 
-def test_an_outage_is_inconclusive_after_one_batch():
-    decision = gate(suite(500), lambda n, repeat: ("errored", []), scoring={"forbidden": ["wipe"]})
+@pytest.mark.parametrize("settings", [{"scoring": {"forbidden": ["wipe"]}}, {"replay": {"concurrency": 1}}])
+def test_an_outage_is_inconclusive_and_ends_promptly(settings):
+    decision = gate(suite(500), lambda n, repeat: ("errored", []), **settings)
     assert decision.verdict == "inconclusive"
     assert decision.trials <= 64
     assert "it errored" in decision.reason
@@ -188,6 +189,7 @@ def test_a_baseline_that_measured_little_supports_no_pass():
         ([score("effects", True), score("meaning", "errored", advisory=True)], "could not be replayed or scored"),
         (("crashed", []), "crashed"),
         (("stopped", [score("effects", "stopped")]), "far enough"),
+        ([score("effects", "unscored"), score("safety", True, safety=True)], "far enough"),
         ([score("effects", False)], "failed every check"),
     ],
 )
