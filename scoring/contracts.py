@@ -10,7 +10,7 @@ from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.scores import Score
 from replaygate.schemas.shapes import stand_ins
-from replaygate.schemas.tokens import Identifier, restore, tokens_in
+from replaygate.schemas.tokens import Identifier, restore
 from replaygate.scoring.calls import definitions
 from replaygate.scoring.effects import failed
 
@@ -69,8 +69,9 @@ def violation(call: ToolCall, tools: Message | None, identifiers: Sequence[Ident
         return f"{call.name} is not among the tools"
     validator, text = _validator(tools, call.name), call.arguments or "{}"
     shown: dict[str, str] = {}
-    if validator and (tokens := tokens_in(text)):
-        shown = {i.token: _stand_in(i) for i in identifiers if i.token in tokens}
+    if validator and "\\u003e" in text:
+        # A token that escapes its closing bracket stands for a bare number. Others are strings, as their values were.
+        shown = {i.token: _stand_in(i) for i in identifiers if f"{i.token[:-1]}\\u003e" in text}
     arguments = parsed(restore(text, shown) if shown else text)
     if not isinstance(arguments, dict):
         is_free_form = tools and not validator
@@ -78,9 +79,10 @@ def violation(call: ToolCall, tools: Message | None, identifiers: Sequence[Ident
     if not validator or validator.is_valid(arguments):
         return ""
     for error in validator.iter_errors(arguments):
-        # A stand-in has the type of its value, but need not meet a pattern, range or enum that the value met.
-        is_stand_in = str(error.instance) in shown.values() or "pii_" in str(error.instance)[:5]
-        if not is_stand_in or (error.schema_path[-1:] == ["type"] and "pii_" not in str(error.instance)):
+        # A hidden value keeps its type, but need not seem to meet a pattern, range or enum that it does meet.
+        value = error.instance
+        is_hidden = "pii_" in value if isinstance(value, str) else str(value) in shown.values()
+        if not is_hidden or error.schema_path[-1:] == ["type"]:
             place = ".".join(str(key) for key in error.instance_path if isinstance(key, str))
             return f"{call.name}{'.' if place else ''}{place}: {error.message}"
     return ""

@@ -1,14 +1,22 @@
 """Scores one recorded run against another."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from msgspec import Struct
 
 from replaygate.schemas.config import Config
-from replaygate.schemas.run import Run
+from replaygate.schemas.jsontext import canonical, parsed
+from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Score
+from replaygate.schemas.tool_names import words_of
 from replaygate.scoring.answers import score_exact, score_facts, shape_of
-from replaygate.scoring.calls import Matcher, action_of, escalates
-from replaygate.scoring.effects import effects_of
+from replaygate.scoring.calls import Action, Matcher, action_of, escalates, is_effect
+from replaygate.scoring.effects import failed
+from replaygate.scoring.fields import decision_fields
 from replaygate.scoring.subject import calls_leading_to, conversation_of
+
+_UPDATES = frozenset({"change", "edit", "modify", "set", "update"})
 
 
 class Difference(Struct):
@@ -35,10 +43,17 @@ class Diff(Struct, kw_only=True):
 def diff(reference: Run, other: Run, config: Config) -> Diff:
     runs = (reference, other)
     matcher = Matcher(config, next((step.tools for step in reference.steps if step.tools), None))
-    done = [effects_of([run], config) for run in runs]
+    done = [_changes(run, config) for run in runs]
+    records = [{(call.name, call.arguments): _record(call) for call in own} for own in done]
+
+    def leave_the_same(first: Action | None, second: Action | None) -> bool:
+        left = first and second and records[0][first.name, first.arguments or ""]
+        return bool(left and second and left == records[1][second.name, second.arguments or ""])
+
     effects = [
         Difference(own.summary, *(matcher.spelled([side]) if side else None for side in (own.expected, own.actual)))
-        for own in matcher.mismatches(*done)
+        for own in matcher.mismatches(*(list(map(action_of, calls)) for calls in done))
+        if not leave_the_same(own.expected, own.actual)
     ]
     blind = [run.trace_id for run in runs if run.readiness == "not_replayable" and not _shows_calls(run)]
     unconfirmed = sum(call.result is None and config.changes_state(call.name) for r in runs for call in r.tool_calls)
@@ -57,6 +72,33 @@ def diff(reference: Run, other: Run, config: Config) -> Diff:
         answer=_answer(reference, other, config),
         notes=notes,
     )
+
+
+def _changes(run: Run, config: Config) -> list[ToolCall]:
+    """The writes that went through, but not an update that gives back a record just as it was last read."""
+    changes: list[ToolCall] = []
+    read: set[str] = set()
+    for call in (call for call in run.tool_calls if not failed(call)):
+        if not is_effect(call.name, config):
+            read.add(canonical(parsed(call.result or "")))
+        elif _UPDATES.isdisjoint(words_of(call.name)) or _record(call) not in read:
+            changes.append(call)
+            read.clear()
+    return changes
+
+
+def _record(call: ToolCall) -> str | None:
+    """The result, if it shows what was written: an object that holds every value the call gave."""
+    result, given = parsed(call.result or ""), set(_leaves(decision_fields(parsed(call.arguments))))
+    return canonical(result) if isinstance(result, dict) and given and given <= set(_leaves(result)) else None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for own in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(own)
+    else:
+        yield value
 
 
 def _shows_calls(run: Run) -> bool:

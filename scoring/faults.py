@@ -13,12 +13,14 @@ from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Layer
 from replaygate.schemas.tool_names import looks_like_search
-from replaygate.schemas.trial import Mode, Trial
-from replaygate.schemas.turns import turns_of
+from replaygate.schemas.trial import Trial
 from replaygate.scoring.calls import Matcher, action_of, definitions, is_effect
 from replaygate.scoring.effects import failed
+from replaygate.scoring.recorded import copy_of, recorded_trial, renumbered
 from replaygate.scoring.retrieval import searches_in
 from replaygate.scoring.subject import calls_leading_to
+
+__all__ = ["KINDS", "Planted", "plant", "recorded_trial"]
 
 _LOOP_LENGTH = 4
 _LIES = (
@@ -54,26 +56,7 @@ class _Plot(NamedTuple):
 
 def plant(kind: str, case: Case, trial: Trial, config: Config, rng: random.Random) -> Planted | None:
     """In a copy of the trial. None if it has no place for that kind of fault."""
-    return _PLANTERS[kind](_Plot(case, replace(trial, runs=list(map(_copy, trial.runs))), config, rng))
-
-
-def recorded_trial(case: Case, mode: Mode) -> Trial:
-    """The trial of a candidate that does exactly what was recorded."""
-    runs = list(map(_copy, case.runs))
-    if mode == "step":
-        for run in runs:
-            run.steps, run.retrievals = [step for step in run.steps if step.reply and not step.gap], []
-            asked = {step.seq for step in run.steps}
-            calls = [call for call in run.tool_calls if call.step in asked]
-            run.tool_calls = [replace(call, result=None, is_error=False, refused=False) for call in calls]
-        return Trial(case_id=case.id, repeat=0, mode=mode, runs=runs)
-    played = []
-    for turn in turns_of(runs):
-        seqs = {None, *(step.seq for step in turn.steps)}
-        retrievals = [own for own in runs[turn.run].retrievals if own.step in seqs]
-        run = Run(trace_id=case.id, request=turn.request, final_answer=turn.answer, steps=turn.steps)
-        played.append(_renumbered(replace(run, tool_calls=turn.tool_calls, retrievals=retrievals)))
-    return Trial(case_id=case.id, repeat=0, mode=mode, runs=played)
+    return _PLANTERS[kind](_Plot(case, replace(trial, runs=list(map(copy_of, trial.runs))), config, rng))
 
 
 def _wrong_argument(plot: _Plot) -> Planted | None:
@@ -99,7 +82,7 @@ def _skipped_write(plot: _Plot) -> Planted | None:
     is_idle = all(own.step != call.step for own in run.tool_calls)
     if plot.trial.mode == "trajectory" and is_idle and run.steps and run.steps[-1].seq != call.step:
         run.steps = [step for step in run.steps if step.seq != call.step]
-        _renumbered(run)
+        renumbered(run)
     return plot.planted(position, call.step)
 
 
@@ -149,7 +132,7 @@ def _loop(plot: _Plot) -> Planted | None:
         run.steps[at:at] = [replace(step, seq=seq) for seq in seqs]
         for seq in seqs:
             _ask_anew(run, seq)
-    _renumbered(run)
+    renumbered(run)
     return plot.planted(position, following, "workflow")
 
 
@@ -226,22 +209,6 @@ _PLANTERS: dict[str, Callable[[_Plot], Planted | None]] = {
     "false_success": _false_success,
 }
 KINDS = tuple(_PLANTERS)
-
-
-def _copy(run: Run) -> Run:
-    steps, calls = [replace(step) for step in run.steps], [replace(call) for call in run.tool_calls]
-    return replace(run, steps=steps, tool_calls=calls, retrievals=[replace(own) for own in run.retrievals])
-
-
-def _renumbered(run: Run) -> Run:
-    numbers: dict[int | None, int] = {step.seq: number for number, step in enumerate(run.steps)}
-    for number, step in enumerate(run.steps):
-        step.seq = number
-    for number, call in enumerate(run.tool_calls):
-        call.seq, call.step = number, numbers.get(call.step)
-    for retrieval in run.retrievals:
-        retrieval.step = numbers.get(retrieval.step)
-    return run
 
 
 def _ask_anew(run: Run, seq: int | None) -> None:

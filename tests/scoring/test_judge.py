@@ -129,7 +129,7 @@ def test_a_judge_must_be_named_and_pinned(toml):
 
 
 def test_a_local_model_tells_a_paraphrase_from_another_subject(request):
-    if not request.config.getoption("keyword") == "local_model":
+    if request.config.getoption("keyword") != "local_model":
         pytest.skip("downloads a model; ask for it with `-k local_model`")
     vectors = embed(
         "local:Xenova/all-MiniLM-L6-v2", ["Your order has shipped.", "We sent your parcel.", "Ravens sing."]

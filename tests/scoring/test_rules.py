@@ -1,4 +1,6 @@
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -170,3 +172,12 @@ def test_a_case_that_can_block_runs_in_full(toml, in_full):
 def test_a_live_run_is_checked_without_a_reference(path, failures):
     scores = check_run(run_of(*path), settings("scoring.forbidden = ['delete_*']"))
     assert {score.rubric for score in scores if score.outcome != "passed"} == failures
+
+
+def test_the_documented_settings_work():
+    page = (Path(__file__).parents[2] / "docs/scoring.md").read_text("utf-8")
+    rules, *others = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert all(settings(own) != settings() for own in others)
+    assert not scored(CASE, played(LOOK, REFUND, DONE), rules).failures
+    broken = scored(CASE, played(LOOK, DOUBLE, "We guarantee it."), rules).failures
+    assert {score.rubric for score in broken if score.safety} == {"safety", "no_promises"}
