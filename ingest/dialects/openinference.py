@@ -28,7 +28,7 @@ def _read(draft: Draft) -> None:
             claims.documents(draft, [_document(fields) for fields in found.values()])
     elif span.role == "agent":
         span.agent = span.agent or span.name.removesuffix(".run")
-    elif span.role == "tool" and span.name.startswith("handoff") and draft.result is None:
+    elif span.role == "tool" and (span.name == "handoff" or span.name.startswith("handoff to ")):
         # The model's own call, such as `transfer_to_billing`, stands for the hand-off.
         span.role = "other"
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import tool_spans_of
+from replaygate.ingest.reading.history import flaw_of
 from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans
 from replaygate.ingest.reading.results import is_refusal, says_denied, unwrapped
 from replaygate.ingest.reading.tree import Tree
@@ -98,7 +99,9 @@ def _asked_call(asked: Asked) -> ToolCall:
         call.arguments, call.malformed = dumps({"malformed_arguments": part.content}), True
     if asked.span:
         _add_span(call, asked.span)
-    if asked.seen and (asked.seen.content or not step.gap):
+    if asked.seen and asked.seen.content == call.result:
+        call.is_error |= asked.seen.is_error
+    elif asked.seen and (asked.seen.content or not step.gap) and flaw_of(asked.seen.content) != "no_content":
         seen, failed = unwrapped(asked.seen.content)
         call.is_error |= failed or asked.seen.is_error
         if call.result is None or call.is_error or not _is_rendering(seen, call.result):

@@ -8,6 +8,7 @@ from typing import Any
 
 from replaygate.ingest.reading.draft import Draft, finish_reason_of
 from replaygate.ingest.reading.parts import first, read_parts
+from replaygate.ingest.reading.plain import read_plain
 from replaygate.ingest.reading.settings import SPELLINGS, read_setting
 from replaygate.ingest.reading.shapes import read_reply, read_tools
 from replaygate.schemas.jsontext import as_recorded, as_text, dumps, parsed
@@ -101,16 +102,24 @@ def system(draft: Draft, value: Any) -> Any:
 
 
 def reply(draft: Draft, value: Any) -> Any:
+    span = draft.span
+    if (
+        isinstance(value, str)
+        and (plain := read_plain(value))
+        and len(plain[0]) == 1
+        and plain[0][0].role == "assistant"
+    ):
+        span.output = span.output or plain[0][0]
+        return finish_reason(draft, plain[1])
     items = as_recorded(value) if isinstance(value, str) else value
     if not isinstance(items, list) or not items or not isinstance(items[0], dict):
         return value
-    span = draft.span
     span.output = span.output or read_reply(items)
-    span.finish_reason = span.finish_reason or finish_reason_of(items[0].get("finish_reason"))
+    finish_reason(draft, items[0].get("finish_reason"))
     return value if len(items) > 1 else None
 
 
-def finish_reason(draft: Draft, value: Any) -> None:
+def finish_reason(draft: Draft, value: Any) -> Any:
     draft.span.finish_reason = draft.span.finish_reason or finish_reason_of(value)
 
 

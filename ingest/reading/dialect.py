@@ -9,6 +9,8 @@ from replaygate.ingest.reading.draft import Draft
 
 Hook = Callable[[Draft], None]
 
+_FEW_KEYS = 24
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -38,9 +40,8 @@ class Dialects:
 
     def read(self, draft: Draft) -> None:
         attributes, span = draft.attributes, draft.span
-        if not (present := frozenset(self._keys.intersection(attributes))):
-            return
-        kinds, implied = self._role_keys(present)
+        keys = tuple(attributes if len(attributes) <= _FEW_KEYS else filter(self._keys.__contains__, attributes))
+        present, kinds, implied = self._role_keys(keys)
         for key in kinds:
             if span.role == "other" and (role := self._kinds[key].get(str(attributes[key]).lower())):
                 span.role = role
@@ -57,9 +58,10 @@ class Dialects:
         for hook in hooks:
             hook(draft)
 
-    def _find_role_keys(self, present: frozenset[str]) -> tuple[list[str], str]:
+    def _find_role_keys(self, keys: tuple[str, ...]) -> tuple[frozenset[str], list[str], str]:
+        present = frozenset(self._keys.intersection(keys))
         implied = next((role for key, role in self._implies.items() if key in present), "other")
-        return [key for key in self._kinds if key in present], implied
+        return present, [key for key in self._kinds if key in present], implied
 
     def _make_plan(self, present: frozenset[str], role: str) -> tuple[list[tuple[str, Claim]], list[Hook]]:
         tables = [dialect.claims.get(scope, {}) for dialect in self._dialects for scope in (role, "any")]

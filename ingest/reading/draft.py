@@ -103,6 +103,8 @@ class Draft:
 
 
 def finish_reason_of(value: Any) -> str | None:
+    if value in ("stop", "tool_call"):
+        return str(value)
     if isinstance(value, str) and value.startswith("["):
         value = parsed(value)
     if isinstance(value, list):

@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from replaygate.ingest.reading.plain import read_plain
 from replaygate.ingest.reading.shapes import extend, read_message
 from replaygate.schemas.jsontext import as_recorded, items_of
 from replaygate.schemas.messages import Message
 
 _WITHHELD = re.compile(r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|\[Scrubbed due to [^\]]*\])\Z")
 _SHORTENED = re.compile(r"[\[<(]truncated[^\]>)]*[\]>)]\Z", re.IGNORECASE)
+_MARK_ENDS = frozenset("_>])")
 _MARK_LENGTH = 60
 
 
 def flaw_of(text: str) -> str | None:
     """The gap that an instrumentation's own mark in a text stands for."""
-    if not text.endswith(("_", ">", "]", ")")):
+    if text[-1:] not in _MARK_ENDS:
         return None
     if _WITHHELD.match(text):
         return "no_content"
@@ -27,6 +29,7 @@ class History:
 
     def __init__(self) -> None:
         self._prefix = ""
+        self._in_order = True
         self._latest: list[Message] = []
         self._known: dict[Hashable, Message] = {}
         self._flaws: dict[Message, str] = {}
@@ -37,11 +40,16 @@ class History:
             return extend([], [self.noted(read_message(item)) for item in value]) if isinstance(value, list) else None
         known = len(self._prefix)
         continues = bool(self._latest) and value[known : known + 1] == "," and value.startswith(self._prefix)
-        items = items_of("[" + value[known + 1 :] if continues else value)
-        if items is None:
+        added = "[" + value[known + 1 :] if continues else value
+        # While each prompt extends the last, every message comes once, and there is nothing to look up.
+        self._in_order &= continues or not self._latest
+        if self._in_order and (plain := read_plain(added)):
+            messages = list(map(self.noted, plain[0]))
+        elif (items := items_of(added)) is not None:
+            messages = [self._known.get(text := bytes(item)) or self.once(text, _from_json, text) for item in items]
+        else:
             loosely = as_recorded(value)
             return self.read(loosely) if isinstance(loosely, list) else None
-        messages = [self._known.get(text := bytes(item)) or self.once(text, _from_json, text) for item in items]
         self._latest = extend(self._latest.copy() if continues else [], messages)
         self._prefix = value.rstrip()[:-1]
         return self._latest
@@ -54,7 +62,8 @@ class History:
     def noted(self, message: Message) -> Message:
         for part in message.parts:
             # A tool may shorten its own output, and then the model saw the mark too.
-            if (flaw := flaw_of(part.content)) and (flaw == "no_content" or part.type != "tool_result"):
+            flaw = part.content[-1:] in _MARK_ENDS and flaw_of(part.content)
+            if flaw and (flaw == "no_content" or part.type != "tool_result"):
                 self._flaws[message] = flaw
         return message
 

@@ -36,6 +36,9 @@ def read_parts(content: Any) -> list[Part]:
 def read_part(item: Any) -> Part:
     if not isinstance(item, dict):
         return Part("text", as_text(item))
+    if len(item) == 1 and ("type" in item or "kind" in item):
+        # All that is left of a part when content capture is off.
+        return Part("text")
     kind = item.get("type") or item.get("part_kind") or item.get("block_type")
     if isinstance(kind, str):
         return _BY_TYPE.get(kind, _other)(item)

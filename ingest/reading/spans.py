@@ -82,11 +82,12 @@ class TraceReader:
 
     def _span_draft(self, span: Span, raw: Any) -> Draft:
         attributes = self._values.attributes
-        events = [
-            {"name": event.name, "time_ns": event.time_unix_nano, "attributes": attributes(event.attributes)}
-            for event in raw.events
-        ]
-        draft = Draft(span, attributes(raw.attributes), events, self._history)
+        draft = Draft(span, attributes(raw.attributes), [], self._history)
+        if events := raw.events:
+            draft.events = [
+                {"name": event.name, "time_ns": event.time_unix_nano, "attributes": attributes(event.attributes)}
+                for event in events
+            ]
         if raw.dropped_attributes_count or raw.dropped_events_count:
             draft.dropped_attributes = raw.dropped_attributes_count > 0
             draft.dropped_events = raw.dropped_events_count > 0
