@@ -23,6 +23,7 @@ from replaygate.replay.disguise import Disguise
 from replaygate.replay.suite import Suite, SuiteManifest, case_files
 from replaygate.schemas.texts import rewritten
 
+RUNS = 2
 SCRIPT = """
 import json
 SCRIPTS = json.load(open("scripts.json"))
@@ -136,14 +137,17 @@ def main(trajectories: Path, reenact: str | None, count: int, keep: str | None) 
         Path(folder := keep or folder).mkdir(exist_ok=True)
         with chdir(folder):
             os.environ.update(XDG_CACHE_HOME=str(Path("cache").resolve()), PYTHONPATH=".")
+            # Both tools get compiled modules, as after an ordinary install.
+            os.environ.update(PYTHONPYCACHEPREFIX=str(Path("compiled").resolve()), PYTHONDONTWRITEBYTECODE="")
             scripts = prepare(records, count)
             candidate = ("--mode", "trajectory", "--agent", "ours:answer", "--repeats", "1")
-            ours = cpu_of(sys.executable, "-m", "replaygate.cli", "baseline", *candidate)
+            command = (sys.executable, "-m", "replaygate.cli", "baseline", *candidate, "--reason", "benchmark")
+            ours = min(cpu_of(*command) for _ in range(RUNS))
             click.echo(f"{'replaygate':<28}{ours:>6.2f} CPU-seconds")
             for name, model in (("reenact", True), ("reenact without the model", False)) if reenact else ():
                 Path("suite.toml").write_text(reenact_suite(scripts, count, model))
                 cpu_of(reenact, "record", "suite.toml")
-                theirs = cpu_of(reenact, "check", "suite.toml")
+                theirs = min(cpu_of(reenact, "check", "suite.toml") for _ in range(RUNS))
                 click.echo(f"{name:<28}{theirs:>6.2f} CPU-seconds; replaygate takes {ours / theirs:.2f} of that")
 
 

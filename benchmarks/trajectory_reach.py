@@ -9,7 +9,6 @@ import asyncio
 import json
 import tempfile
 from collections import Counter
-from itertools import permutations
 from pathlib import Path
 
 import click
@@ -50,17 +49,18 @@ async def measure(records: list[dict], folder: str) -> None:
         case, values = case_of(record["traj"], number)
         cases.append(case)
         real |= values
-    pairs = [(a, b) for a, b in permutations(range(len(records)), 2) if records[a]["task_id"] == records[b]["task_id"]]
     candidate = Candidate(mode="trajectory", agent="scripted:answer", directory=folder, rehydrate=True)
     for name, settings in SETTINGS.items():
-        replayer = TrajectoryReplayer(candidate, parse_config(settings.encode(), name), None, cases)
-        ends = Counter()
-        for recorded, played in pairs:
-            case = cases[recorded]
-            one_turn = replace(case, runs=[replace(case.runs[0], request=str(played), steps=[])])
-            ends[(await replayer.replay(one_turn, 0, Disguise(one_turn, SCRUBBER, real))).end] += 1
-        await replayer.close()
-        click.echo(f"{name:<30}{ends['completed'] / len(pairs):>6.1%} of {len(pairs)}  {dict(ends)}")
+        config, ends = parse_config(settings.encode(), name), Counter()
+        for played, record in enumerate(records):
+            # The candidate must not borrow from the very trial that it repeats.
+            others = [number for number in range(len(records)) if number != played]
+            replayer = TrajectoryReplayer(candidate, config, None, [cases[number] for number in others])
+            for case in (cases[number] for number in others if records[number]["task_id"] == record["task_id"]):
+                one_turn = replace(case, runs=[replace(case.runs[0], request=str(played), steps=[])])
+                ends[(await replayer.replay(one_turn, 0, Disguise(one_turn, SCRUBBER, real))).end] += 1
+            await replayer.close()
+        click.echo(f"{name:<30}{ends['completed'] / ends.total():>6.1%} of {ends.total()}  {dict(ends)}")
 
 
 @click.command(help=__doc__)

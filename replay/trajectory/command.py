@@ -89,7 +89,6 @@ class Command:
         self._turn: asyncio.Task[None] | None = None
 
     def say(self, messages: list[dict[str, Any]]) -> None:
-        self._playback.hear(protocol.Ready())
         self._turn = asyncio.create_task(self._run(dumps(messages).encode()))
 
     async def wind_down(self) -> None:

@@ -96,6 +96,7 @@ class Conversation:
         said = [(one["role"], one["content"]) for one in self._messages if one["role"] != "tool" and one["content"]]
         script = replace(script, goal=goal, facts=facts, stop_when=stop_when)
         move = await simulated_move(self._models, self._config.user_model, script, said, reply)
+        self._playback.allow(self._config.timeout)
         if move.action == "say":
             self._trial.simulated_turns += 1
             self._trial.notes.append("a simulated user answered a question that the recorded user was not asked")

@@ -18,9 +18,13 @@ class Playback:
         self._loop = asyncio.get_running_loop()
         self._answer: asyncio.Future[protocol.Answer] = self._loop.create_future()
         self._failure: Exception | None = None
-        self._deadline = self._loop.time() + config.trajectory.import_timeout  # Until the agent is `Ready`.
+        self._deadline = self._loop.time() + config.trajectory.timeout
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
+
+    def allow(self, seconds: float) -> None:
+        """Until the agent next does something."""
+        self._deadline = self._loop.time() + seconds
 
     def next_turn(self) -> None:
         self.take = Take(self.toolbox.calls)
@@ -35,7 +39,7 @@ class Playback:
             self.fail(failure)
             return None
         finally:
-            self._deadline = self._loop.time() + self._patience()
+            self.allow(self._patience())
 
     def fail(self, failure: Exception) -> None:
         self._failure = self._failure or failure
@@ -68,7 +72,7 @@ class Playback:
             timer.cancel()
         self.raise_if_ended()
         self._answer = self._loop.create_future()
-        self._deadline = self._loop.time() + self._patience()
+        self.allow(self._patience())
         # An apology for an outage is not the candidate's answer.
         if outage := self._outage():
             raise outage

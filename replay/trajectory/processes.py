@@ -79,6 +79,7 @@ class PythonAgent:
         self._template: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._started: asyncio.Task[None] | None = None
         self._warm = asyncio.Event()
+        self._imports_in_trial = False
         self._numbers = count()
         self._imported: set[str] = set()
         self._to_import: list[str] = []
@@ -104,7 +105,7 @@ class PythonAgent:
             self._order(number, theirs)
         line = Line(hear)
         line.when_closed = lambda: playback.crash("the agent's process ended without an answer")
-        playback.next_turn()
+        playback.allow(self._config.timeout + self._config.import_timeout * self._imports_in_trial)
         try:
             await asyncio.get_running_loop().create_connection(lambda: line, sock=ours)
             yield line
@@ -134,6 +135,7 @@ class PythonAgent:
         if not (await self._start_template(import_first=True)).forkable:
             # Importing it left threads or open connections, which a fork would lose or share.
             self._stop()
+            self._imports_in_trial = True
             await self._start_template(import_first=False)
 
     async def _start_template(self, import_first: bool) -> protocol.Ready:

@@ -1,6 +1,5 @@
 """Finds the recorded answer to a tool call, by what the call means and never by its position."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -32,30 +31,27 @@ class Recording:
     """The calls of one case, for one trial. `show` turns their tokens into what the agent sees."""
 
     def __init__(self, calls: Iterable[ToolCall], show: Callable[[str], str]) -> None:
-        self._show = show
-        self._unused: dict[str, list[tuple[str, ToolCall]]] = defaultdict(list)
+        self._all: dict[str, list[tuple[str, ToolCall]]] = {}
         for call in calls:
-            self._unused[call.name].append((show(call.arguments), call))
-        self._all = {name: list(own) for name, own in self._unused.items()}
-        self._fingerprints: dict[str, dict[str, str]] = defaultdict(dict)
-        self._last: dict[tuple[str, str], ToolCall] = {}
+            self._all.setdefault(call.name, []).append((_spelled_one_way(show(call.arguments)), call))
+        self._unused = {name: list(own) for name, own in self._all.items()}
 
     def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool]:
-        """The next recorded call that matches; and whether all are used up, so that this is the last one again."""
-        known = self._fingerprints[call.name]
-        for arguments in (call.arguments, *(arguments for arguments, _ in self._unused[call.name])):
-            if arguments not in known:
-                known[arguments] = matcher.fingerprint(arguments)
-        unused, wanted = self._unused[call.name], known[call.arguments]
-        fitting = [at for at, (arguments, _) in enumerate(unused) if known[arguments] == wanted]
-        if not fitting:
-            last = self._last.get((call.name, wanted))
-            return last, last is not None
-        if len(fitting) > 1:  # Calls that differ only in prose: the very same words get their own answer.
-            fitting = [at for at in fitting if parsed(unused[at][0]) == parsed(call.arguments)] or fitting
-        _, recorded = unused.pop(fitting[0])
-        self._last[call.name, wanted] = recorded
-        return recorded, False
+        """The next recorded call that matches; and whether all are used up, so that this is the last one again.
+
+        Of calls that differ only in prose, one with the very same words comes first.
+        """
+        unused, spelled = self._unused.get(call.name, []), _spelled_one_way(call.arguments)
+        at = next((at for at, (arguments, _) in enumerate(unused) if arguments == spelled), None)
+        if at is not None:
+            return unused.pop(at)[1], False
+        wanted = matcher.fingerprint(spelled)
+        fitting = [one for one in self._all.get(call.name, []) if matcher.fingerprint(one[0]) == wanted]
+        for at, one in enumerate(unused):
+            if any(one is other for other in fitting):
+                return unused.pop(at)[1], False
+        same = [one for one in fitting if one[0] == spelled] or fitting
+        return (same[-1][1], True) if same else (None, False)
 
     def unused(self) -> list[ToolCall]:
         return [call for own in self._unused.values() for _, call in own]
@@ -72,6 +68,10 @@ class Recording:
             for path in differences(nearest, called)
         ]
         return f"{call.name} differs from the nearest recorded call in {'; '.join(changes)}"
+
+
+def _spelled_one_way(arguments: str) -> str:
+    return canonical(parsed(arguments or "{}"))
 
 
 def _at(value: Any, path: str) -> str:

@@ -51,7 +51,7 @@ def main(descriptor: int, setup: Setup) -> None:
         return
     control.sendall(frame(Ready(forkable=_shared_descriptors() <= inherited and not _has_threads(guard))))
     gc.freeze()
-    _serve(control, guard, lambda: agent or _load(setup.agent), setup.agent.partition(":")[0].partition(".")[0])
+    _serve(control, guard, agent, setup.agent)
 
 
 def _load(name: str) -> Agent:
@@ -86,7 +86,7 @@ def _has_threads(guard: Guard) -> bool:
     return count - sum(thread.name.startswith("Otel") for thread in threading.enumerate()) > 1
 
 
-def _serve(control: socket.socket, guard: Guard, agent: Callable[[], Agent], own_package: str) -> None:
+def _serve(control: socket.socket, guard: Guard, agent: Agent | None, name: str) -> None:
     children: dict[int, int] = {}
     try:
         while True:
@@ -95,7 +95,7 @@ def _serve(control: socket.socket, guard: Guard, agent: Callable[[], Agent], own
                 return
             start, trial, size = ORDER.unpack(order)
             if size:
-                _preload(link.read(control.fileno(), size).decode().split(), own_package)
+                _preload(link.read(control.fileno(), size).decode().split(), name.partition(":")[0].partition(".")[0])
             if not start:
                 _kill(children.pop(trial))
             elif child := guard.fork():
@@ -103,7 +103,7 @@ def _serve(control: socket.socket, guard: Guard, agent: Callable[[], Agent], own
                 os.close(descriptors[0])
             else:
                 control.close()
-                _play(descriptors[0], agent)
+                _play(descriptors[0], agent, name)
     finally:
         for child in children.values():
             _kill(child)
@@ -127,14 +127,15 @@ def _preload(modules: list[str], own_package: str) -> None:
     gc.freeze()
 
 
-def _play(descriptor: int, load: Callable[[], Agent]) -> NoReturn:
+def _play(descriptor: int, agent: Agent | None, name: str) -> NoReturn:
     gate = link.Link(descriptor)
     try:
         os.setpgid(0, 0)
         os.set_inheritable(descriptor, False)
-        agent, loop = load(), _Loop()
-        link.current = gate
-        gate.tell(Ready())
+        if agent is None:
+            agent = _load(name)
+            gate.tell(Ready())
+        link.current, loop = gate, _Loop()
         heard = gate.hear()
         while isinstance(heard, Speak):
             answer = agent(heard.messages)
