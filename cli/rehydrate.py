@@ -4,9 +4,6 @@ import click
 
 from replaygate.cli.options import store_option
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.store.queries import rehydrated
-from replaygate.schemas.store.store import Store
-from replaygate.schemas.tokens import tokens_in
 
 
 @click.command()
@@ -14,8 +11,17 @@ from replaygate.schemas.tokens import tokens_in
 @store_option
 def command(text: str | None, location: str) -> None:
     """Print TEXT, or standard input, with each token turned back into its value. Needs the key."""
+    from replaygate.schemas.store.loading import values_of
+    from replaygate.schemas.store.store import Store
+    from replaygate.schemas.tokens import restore, tokens_in
+
+    store = Store(location)
     source = sys.stdin.buffer.read().decode(errors="surrogateescape") if text is None else f"{text}\n"
-    restored = rehydrated(Store(location), source)
+    if "p\0i\0i\0_" in source:
+        raise UserError("The input is UTF-16; save it as UTF-8.")
+    restored = restore(source, values_of(store, tokens_in(source)))
     sys.stdout.buffer.write(restored.encode(errors="surrogateescape"))
     if missing := tokens_in(restored):
-        raise UserError(f"{len(missing)} tokens have no value here: they were forgotten or are another store's.")
+        raise UserError(
+            f"Tokens without a value here: {len(missing)}. They were forgotten, altered or are another store's."
+        )

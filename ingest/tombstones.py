@@ -1,5 +1,6 @@
 """Remembers which tokens were forgotten, so that a journal, a retry or a second import cannot bring them back."""
 
+import re
 import time
 from collections.abc import Collection
 
@@ -11,6 +12,7 @@ from replaygate.schemas.tokens import Identifier
 from replaygate.schemas.trace import Trace
 
 _FOLDER = "forgotten"
+_SHARED_KINDS = {"name", "birth_date", "postcode", "address", "ip"}
 
 
 class Tombstone(msgspec.Struct):
@@ -43,4 +45,12 @@ class Tombstones:
         if not self._times:
             return identifiers
         began = trace.spans[0].start_ns
-        return [replace(i, value=None) if self._times.get(i.token, -1) > began else i for i in identifiers]
+        forgotten = [i for i in identifiers if self._times.get(i.token, -1) > began]
+        if len(forgotten) == 1 and not is_personal(forgotten[0]):
+            return identifiers  # A namesake.
+        return [replace(i, value=None) if i in forgotten else i for i in identifiers]
+
+
+def is_personal(identifier: Identifier) -> bool:
+    """Whether two people hardly have it in common by chance, as they may a name or a card's last digits."""
+    return identifier.kind not in _SHARED_KINDS and not re.match("9{1,4}~", identifier.shape)

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.case import Case
-from replaygate.schemas.run import Run
 from replaygate.schemas.shapes import stand_ins
-from replaygate.schemas.texts import rewritten, texts_of
+from replaygate.schemas.texts import texts_of
 from replaygate.schemas.tokens import Identifier, restore
 
 
@@ -22,11 +21,6 @@ class Disguise:
         self._values: dict[str, str] = {}
         self._known: list[Identifier] = []
         self.adopt(case.identifiers)
-
-    @cached_property
-    def runs(self) -> list[Run]:
-        """The case's runs as the candidate is to see them."""
-        return [rewritten(run, self.show) for run in self._case.runs]
 
     def adopt(self, identifiers: Sequence[Identifier]) -> None:
         """Show and hide these too. Tokens that have a value already keep it."""

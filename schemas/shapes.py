@@ -7,6 +7,7 @@ spellings of one value share, so that `ORD-48213`, `ord-48213` and `48213` get t
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import count
 
 from replaygate.schemas.dates import FIELD, readings
@@ -32,6 +33,7 @@ _SHAPE = re.compile(r"(?:\{(.*?)\})?(.*?)(?:~([0-9a-f]{8}))?", re.DOTALL)
 _DRAWS_BEFORE_GROWING = 30
 
 
+@lru_cache(maxsize=4096)
 def series_of(code: str) -> str:
     """The prefix that names a series of records, such as `gift_card_` or `ORD-`. Never one that could be a name."""
     if (match := _SERIES.match(code)) and _SERIES_WORDS.issuperset(filter(None, _SEPARATORS.split(match[0].lower()))):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
@@ -61,11 +61,11 @@ class Texts(Generic[Record]):
 
     def replaced(self, changes: Mapping[str, str]) -> Record:
         """A copy of the record in which each text that is a key of `changes` is replaced."""
-        record, unchanged = self._record, changes.keys().isdisjoint
+        record, unchanged, of_part = self._record, changes.keys().isdisjoint, _texts_getter(Part)
         messages: dict[Any, Any] = {None: None}
         for message in self._messages:
             for part in message.parts:
-                if not unchanged(_texts_getter(Part)(part)):
+                if not unchanged(of_part(part)):
                     messages[message] = Message(message.role, tuple(_copies(message.parts, changes)))
                     break
             else:
@@ -109,9 +109,10 @@ def _texts_getter(holder: type[Holder]) -> Callable[[Holder], tuple[str, ...]]:
 
 
 def _copies(holders: Sequence[Flat], changes: Mapping[str, str]) -> list[Flat]:
-    copies = []
-    for holder in holders:
-        texts = _texts_getter(type(holder))(holder)
-        changed = {name: changes[text] for name, text in zip(holder.TEXTS, texts, strict=True) if text in changes}
-        copies.append(replace(holder, **changed))
+    if not holders:
+        return []
+    copies, names = list(map(replace, holders)), holders[0].TEXTS
+    for holder, texts in zip(copies, map(_texts_getter(type(holders[0])), holders), strict=True):
+        for name in compress(names, map(changes.__contains__, texts)):
+            force_setattr(holder, name, changes[getattr(holder, name)])
     return copies

@@ -5,17 +5,27 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from replaygate.ingest.scrubbing import values
+from replaygate.ingest.scrubbing.forms import is_in_series
 from replaygate.ingest.scrubbing.names import looks_like_name
 from replaygate.ingest.scrubbing.outline import Scope, outline
 from replaygate.ingest.scrubbing.roles import LAST_WORDS, role_of, subject_of, words_of
 from replaygate.ingest.scrubbing.scan import Scan
-from replaygate.ingest.scrubbing.vocabulary import words
+from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.shapes import series_of
 
 _KEY_BACKWARDS = re.compile(r"""[:=] ?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
-_STRING = r"""(?:"((?:[^"\0]++|"(?![\s,}\])>/;.:"'\0]))*+)"?|'((?:[^'\0]++|'(?![\s,}\])>/;.:"'\0]))*+)'?)"""
+_INNER = r"""(?![\s,}\])>/;.:"'\0])"""
+_STRING = (
+    rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER})*+)"?"""
+    rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER})*+)'?)"""
+)
+_NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]""")
 _VALUE = re.compile(rf"""[ \t*`]*+(?:{_STRING}|(-?\d[\d.]*+)(?=\s*+[,}}\]])|([\[{{]))?""")
+_ONE_WORD = {
+    "id": re.compile(r' ?"([A-Za-z_-]{0,40}+\d[\w-]{2,80}+)"[,}]'),
+    "name": re.compile(r' ?"([A-Z][a-z]{1,40}+)"[,}]'),
+}
 _ITEM = re.compile(rf"""\s*+(?:{_STRING}|(\d++)|null|None)\s*+,?""")
 _NAMED_BACKWARDS = re.compile(r""":["']eulav["']\s*,["']([^"']+)["'] ?:["'](?:yek|eman|dleif|lebal|metsys|epyt)["']""")
 _OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "national_id", "postcode"}
@@ -52,6 +62,11 @@ class Fields:
             return
         if (role := self._role(key)) is None or (role == "working" and key[-1] in "rd"):
             return  # A thing's id or number is too frequent to note, and `forms` looks back for its key anyway.
+        if quoted and role in ("id", "name") and (word := _ONE_WORD[role].match(text, end)):
+            if word[1].lower() not in COMMON_WORDS:  # By far the most frequent case, so it takes a short cut.
+                scan.read_to = word.end(1)
+                scan.found.append((word.start(1), scan.read_to, role))
+                return
         value = _VALUE.match(text, end)
         assert value is not None
         if (group := value.lastindex) is None:
@@ -68,6 +83,8 @@ class Fields:
     def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
         if end - start > _LONGEST_VALUE and role not in ("secret", "token"):
             return
+        if scan.text[start] in "[{" and _NESTED.match(scan.text, start):
+            return  # JSON within JSON, whose own keys are read in their turn.
         if role in _CONTEXTUAL:
             role = self._in_context(scan, key_end, role, scan.text[start:end])
         if role in values.TAKERS:
@@ -76,7 +93,7 @@ class Fields:
     def _take_keys(self, scan: Scan, key_end: int, start: int) -> None:
         """An object of records may have their ids as its keys."""
         first = _ITEM.match(scan.text, start)
-        if not first or not first.lastindex or not values.is_code(first[first.lastindex]):
+        if not first or not first.lastindex or not values.is_code(code := first[first.lastindex]) or is_in_series(code):
             return
         scope = self._scope(scan, scan.text.find(":", first.end(), first.end() + 2) + 1 or key_end)
         if id(scope) not in self._listed:

@@ -18,7 +18,8 @@ _NUMBERS = re.compile(
     r"(?<![A-Za-z\d])(?<!\d\.)(?:"
     r"(?P<card>[2-6]\d{3}(?P<gap>[ -]?)(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?:\d{3})?|\d{6}(?P=gap)\d{4,5}))"
     r"|(?P<national_id>\d{3}-\d\d-\d{4}|\d{3}\.\d{3}\.\d{3}-\d\d)"
-    r"|(?P<phone>\+\d(?:[ ().-]{0,2}\d){7,14}|(?<!-)(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}|[2-9]\d\d \d{3} \d{4}"
+    r"|(?P<phone>\+\d(?:[ ().-]{0,2}\d){7,14}|(?<!-)(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}"
+    r"|[2-9]\d\d \d{3} \d{4}"
     r"|(?<![-:])(?:\(0\d{1,4}\) ?|0\d{1,4}[ -])\d{3,4}[ -]?\d{3,4}|0[1-9](?:[ .]\d\d){4})"
     r")(?:(?=x\d)|(?![A-Za-z\d]|[.-]\d))"
 )
@@ -31,15 +32,19 @@ _CODE = re.compile(r"(?:[A-Za-z\d]|[_-](?=[A-Za-z\d])){0,80}+(?!@|[.,]\d)")
 _SERIES = re.compile(
     r"[A-Z]{2,5}-(?:[A-Z]{1,3}-?)?(?:\d{5}|\d{3,4}-\d{3})|(?:[a-z]+_){2}\d{3,}$|1Z[A-Z\d]{16}$|[A-Z]{2}\d{9}[A-Z]{2}$"
 )
+_SERIAL = re.compile(r"[_-]\d{3}|^[A-Z]{2,4}\d{6}|^(?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{12}")
 _NOT_SERIES = words("iso rfc cve cwe err sn prod art cat ndc cpt kb gpt utf sha http promo save")
 _CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")
 _TYPES = "|".join(sorted(STREET_TYPES))
 _STREET = re.compile(
-    rf"(?<![\w$.:/-])(?:(?:(?:Flat|Apt\.?|Unit) \w{{1,5}},? )?\d{{1,6}}[A-Za-z]?(?P<words>(?: (?:[NSEW]\.|[A-Z][\w'-]*+|\d+(?:st|nd|rd|th))){{1,4}}?) (?i:{_TYPES})\b(?: [NS]?[EW]?\b(?<! ))?"
+    rf"(?<![\w$.:/-])(?:(?:(?:Flat|Apt\.?|Unit) \w{{1,5}},? )?\d{{1,6}}[A-Za-z]?"
+    r"(?P<words>(?: (?:[NSEW]\.|[A-Z][\w'-]*+|\d+(?:st|nd|rd|th))){1,4}?)"
+    rf" (?i:{_TYPES})\b(?: [NS]?[EW]?\b(?<! ))?"
     r"|\d{1,6}(?P<lower>(?: [a-z]++){1,2}) (?:street|avenue|road|lane|boulevard|st|ave|rd|blvd)\b"
     r"|\d{1,4},? (?:[Rr]ue|[Aa]venue|[Bb]oulevard|[Cc]hemin)(?: (?:de|du|des|la|le))*(?: [A-Z][\w'-]*+){1,3}"
     r"|(?:Calle|Via|Avenida|Rua|Piazza)(?: (?:de|del|da|la))*(?: [A-Z][a-z][\w'-]*+){1,3},? \d{1,4}\b"
-    r"|(?:[A-Z][\w-]*(?:stra(?:ß|ss)e|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej)|[A-Z][\w-]*+[ -]Stra(?:ß|ss)e) \d{1,4}[a-z]?\b"
+    r"|(?:[A-Z][\w-]*(?:stra(?:ß|ss)e|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej)"
+    r"|[A-Z][\w-]*+[ -]Stra(?:ß|ss)e) \d{1,4}[a-z]?\b"
     r"|P\.? ?O\.? Box \d+)"
 )
 _AFTER_STREET = re.compile(
@@ -68,13 +73,19 @@ def readers() -> list[tuple[str, Reader]]:
         (r"\d\.\d{1,3}\.\d{1,3}\.\d|[0-9a-fA-F]::|:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:", _read_ip),
         (r"[^A-Za-z0-9][A-Z]{2}\d\d ?[A-Z0-9]{4} ?[A-Z0-9]{3}", _read_iban),
         (
-            r"[A-Za-z][_-]\d{3}|#[A-Z]{0,3}\d{4}|[^A-Za-z0-9](?:1Z[A-Z0-9]{6}|[A-Z]{2,4}\d{6})|[a-z]{3}_[A-Za-z0-9]{0,3}[A-Z0-9]",
+            r"[A-Za-z][_-]\d{3}|#[A-Z]{0,3}\d{4}|[^A-Za-z0-9](?:1Z[A-Z0-9]{6}|[A-Z]{2,4}\d{6})"
+            r"|(?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{12}",
             _read_code,
         ),
         (rf"(?i) (?:{_TYPES}|rue|chemin|calle|via|avenida|rua|piazza|box)[^a-z]", _read_street),
         (r"(?i)(?:strase|strasse|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej) \d", _read_street),
         *((trigger, partial(_read_credential, re.compile(pattern))) for trigger, pattern in _CREDENTIALS.items()),
     ]
+
+
+def is_in_series(code: str) -> bool:
+    """Such as `ORD-48213` or `cus_Nf3rFeUfNV2Hib`, which are ids wherever they stand."""
+    return bool(_SERIAL.search(code) and series_of(code))
 
 
 def words_before(scan: Scan, start: int) -> tuple[str, ...]:
@@ -163,17 +174,18 @@ def _read_code(scan: Scan, end: int) -> None:
         return
     code = text[end - before.end() : after.end()].lstrip("_-")
     start = after.end() - len(code)
-    if series_of(code):
-        if len(re.findall(r"\d", code)) < 3 and len(code) < 16:
-            return
-    elif not (_SERIES.match(code) or (text[start - 1] == "#" and re.fullmatch(r"[A-Z]{0,3}\d{5,}[\d-]*", code))) or ((own := words_of(code)) and (
-        THINGS.intersection(own) or own[0] in _NOT_SERIES or (COMMON_WORDS.issuperset(own) and len(own) > 1)
-    )):
+    if is_in_series(code):
+        scan.guess([(start, after.end(), "id")])
+        return
+    if not (_SERIES.match(code) or (text[start - 1] == "#" and re.fullmatch(r"[A-Z]{0,3}\d{5,}[\d-]*", code))) or (
+        (own := words_of(code))
+        and (THINGS.intersection(own) or own[0] in _NOT_SERIES or (COMMON_WORDS.issuperset(own) and len(own) > 1))
+    ):
         return
     context = words_before(scan, start)
     if context[-1:] in (("id",), ("number",), ("code",), ("no",)):
         context = context[:-1]
-    if THINGS.intersection(context[-1:]) and not series_of(code):
+    if THINGS.intersection(context[-1:]):
         scan.working.append(code)
     else:
         scan.guess([(start, after.end(), "id")])

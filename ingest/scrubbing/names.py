@@ -58,7 +58,7 @@ def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -
         return
     first = plain(scan.text[found[0][0] : found[0][1]])
     known = first in NAMES or first in WORDLIKE_NAMES
-    if not goes_on and (len(found) > 1 or (known and alone) or (alone and scan.text[found[0][1]] in ",.!\n\0")):
+    if not goes_on and (len(found) > 1 or (alone and (known or not _is_other_word(first)))):
         scan.guess(found)
 
 

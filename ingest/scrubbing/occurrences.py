@@ -119,7 +119,7 @@ def _birth_dates(text: str, start: int, end: int, kinds: Mapping[str, str]) -> I
 
 def _could_be_other(name: str) -> bool:
     """A word, or a code such as an airport's."""
-    return is_word(plain(name)) or (len(name) == 3 and name.isupper())
+    return is_word(plain(name)) or (len(name) == 3 and name.isupper() and name.isascii())
 
 
 def _is_meant(scan: Scan, start: int, end: int, kind: str, known: Mapping[bytes, _Known]) -> bool:

@@ -33,6 +33,7 @@ class Passage:
         texts = zip(self._raw, self._plain, strict=True)
         text, raw, decoded, numbers = self.text, "", None, None
         pieces: list[str] = []
+        tokens: dict[str, str] = {}
         offset = limit = done = 0
         for start, end, kind in findings:
             if start > limit:
@@ -40,7 +41,8 @@ class Passage:
                     changes[raw] = "".join(pieces) + raw[done:]
                 while start > limit:
                     raw, plain = next(texts)
-                    offset = limit + 1
+                    tokens: dict[str, str] = {}
+        offset = limit + 1
                     limit = offset + len(plain)
                 pieces, done, decoded, numbers = [], 0, self._decoded.get(raw), None
             value = spelling = text[start:end]
@@ -48,8 +50,9 @@ class Passage:
             if decoded:
                 start, end = decoded.raw_position(start), decoded.raw_position(end)
                 spelling = raw[start:end]
-            token = replacement(value, spelling, kind)
-            if value[0] <= "9" and _NUMBER.fullmatch(value):
+            if (token := tokens.get(spelling)) is None or kind == "secret":
+                token = tokens[spelling] = replacement(value, spelling, kind)
+            if value[0] <= "9" and value[-1] <= "9" and _NUMBER.fullmatch(value):
                 numbers = numbers or BareNumbers(raw)
                 if quote := numbers.quote(start, end):
                     token = f"{quote}{token}{quote}" if token == REMOVED else as_number(token, quote)

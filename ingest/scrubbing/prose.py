@@ -17,7 +17,7 @@ _STATED = re.compile(r"""(?:(?:for|on|to) (?:\w+ ){1,3}?)?(?:is|was|to|as):? ["'
 _WORD_BACKWARDS = re.compile(r" ?([A-Za-z]*)")
 _ANSWER = re.compile(r"(?=[A-Z]*\d+[A-Z]|\d{6})[A-Z\d]{6,20}(?![\w-]|[.,]\d)")
 
-_CERTAIN_NAMES = """my name is|my name's|name is|names are|surname is|under the name|by the name of|in the name of|mr|mr.
+_CERTAIN_NAMES = """name's|name is|names are|surname is|under the name|by the name of|in the name of|mr|mr.
     |mrs|mrs.|ms.|dr|dr.|mx.|prof.|herr|frau|je m'appelle|me llamo|mi nombre es|mein name ist|ich heise|mi chiamo"""
 _GREETINGS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|cheers|best|morning|afternoon|evening|sorry
     |call me|named|wife|husband|son|daughter|mother|father|mom|mum|dad|brother|sister|friend|partner|neighbor|neighbour
@@ -27,7 +27,7 @@ _INTRODUCTIONS = """i'm|i am|im|this is|it's|behalf of|spoke with|spoke to|speak
 _ROLES = {
     "phone": "phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|whatsapp|my number|contact",
     "birth_date": "born|birth|dob|birthday|birthdate|d.o.b.",
-    "national_id": "ssn|social security|passport|license|licence|national insurance|nhs|tax id|national id|medicare|aadhaar",
+    "national_id": "ssn|social security|passport|license|licence|national insurance|nhs|tax id|national id|medicare",
     "postcode": "zip|zipcode|postcode|postal|post code",
     "id": """ending in|ending with|ends in|ends with|card ending|four digits|4 digits|last four|mrn|pnr|imei|iccid|vin
         |username|sort code""",

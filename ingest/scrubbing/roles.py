@@ -19,7 +19,8 @@ _ENDINGS = {
         legalname preferredname fname lname nameoncard nameonaccount billingname shippingname vorname nachname prenom
         apellido""",
     "email": "email emailaddress mail",
-    "phone": "phone telephone tel mobile cell cellphone fax msisdn whatsapp contactnumber callbacknumber callerid telefon telefono",
+    "phone": """phone telephone tel mobile cell cellphone fax msisdn whatsapp contactnumber callbacknumber callerid
+        telefon telefono""",
     "card": "cardnumber cardno ccnumber creditcard debitcard pan",
     "iban": "iban",
     "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
@@ -27,7 +28,8 @@ _ENDINGS = {
         personnummer medicare medicaid""",
     "id": """username userid login handle mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
         lastfourdigit sortcode macaddress""",
-    "address": "address addr street streetname addressline housenumber apartment shipto billto strasse adresse direccion",
+    "address": """address addr street streetname addressline housenumber apartment shipto billto strasse adresse
+        direccion""",
     "postcode": "zip zipcode postcode postalcode postal plz",
     "birth_date": "dob birthdate dateofbirth birthday born bornon geburtsdatum",
 }

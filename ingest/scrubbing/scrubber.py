@@ -119,18 +119,15 @@ class Scrubber:
         # A token that was forgotten stays so, even if its value turns up again in this conversation.
         found = {identifier.token: identifier for identifier in known}
         found |= {identifier.token: identifier for identifier in known if identifier.value is None}
-        tokens: dict[str, str] = {}
 
         def replacement(value: str, spelling: str, kind: str) -> str:
             if kind == "secret":
                 return REMOVED
-            if (token := tokens.get(spelling)) is None:
-                identifier = given.get(value) or self.identify(value, kinds.get(value, kind))
-                if (token := spelled_like(identifier.token, value, spelling)) is None:
-                    identifier = given.get(spelling) or self.identify(spelling, kind)
-                    token = identifier.token
-                found.setdefault(identifier.token, identifier)
-                tokens[spelling] = token
+            identifier = given.get(value) or self.identify(value, kinds.get(value, kind))
+            if (token := spelled_like(identifier.token, value, spelling)) is None:
+                identifier = given.get(spelling) or self.identify(spelling, kind)
+                token = identifier.token
+            found.setdefault(identifier.token, identifier)
             return token
 
         return passage.replaced(findings, replacement), found

@@ -21,14 +21,16 @@ _UNQUOTED = {
         "phone": r"\+?\(?\d(?:[ ().-]{0,2}\d){5,16}",
         "postcode": rf"{POSTCODE}|\d{{4,6}}\b",
         "birth_date": DATE.pattern,
-        "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z](?:[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
+        "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
+        r"(?:[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
         "secret token": r"(?:(?:Bearer|Basic|Token) )?(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
     }.items()
     for role in roles.split()
 }
 _DIGIT = re.compile(r"\d")
 _NOT_A_CODE = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}|-?\d+\.\d{1,2}|\d+(?:st|nd|rd|th|[ap]m|[GMT]B|mg|-[a-z]+)|[a-z]+_?\d"
+    r"\d{4}-\d\d-\d\d(?:[T ].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}|-?\d+\.\d{1,2}"
+    r"|\d+(?:st|nd|rd|th|[ap]m|[GMT]B|mg|-[a-z]+)|[a-z]+_?\d"
 )
 _MACHINE_ID = re.compile(
     r"(?:call|toolu|tooluse|chatcmpl|msg|resp|run|fc|rs|req|lc_run|adk|doc|chunk|prod|sku|item)[-_]", re.I

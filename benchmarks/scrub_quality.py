@@ -1,0 +1,146 @@
+"""Recall and precision of scrubbing, on synthetic conversations.
+
+The sentences and records are model-written templates, filled by Faker in eight locales. They were written after the
+rules and are held out: measure on them, and never change a rule to suit them. Failures to mend belong in the tests.
+
+    python benchmarks/scrub_quality.py [--rounds 40]
+"""
+
+import argparse
+import re
+from collections import Counter
+from datetime import date
+
+from faker import Faker
+
+from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.schemas.config.scrub import ScrubConfig
+from replaygate.schemas.tokens import TOKEN, values_by_token
+
+LOCALES = ("en_US", "en_GB", "en_IN", "en_AU", "de_DE", "fr_FR", "es_MX", "pl_PL")
+
+# «kind» is an identifier, «kind:mask» one that Faker makes from a mask, and «+thing» a value that must stay.
+WITH_RECORDS = [
+    [
+        "Good day. I never got parcel «id:??#########», it was meant for «first» «last».",
+        '{"shipment": {"trackingNo": "«id:??#########»", "consignee": "«first» «last»", "dropoff": "«street»", '
+        '"weightKg": «+count», "eta": "«+date»", "carrier": "«+company»"}}',
+        "«first», it reaches «street» on «+date».",
+    ],
+    [
+        "Move $«+price» from «id:########» to my landlord, IBAN «iban».",
+        "{'acct_no': '«id:########»', 'holder_name': '«first» «last»', 'available': «+price», 'branch': '«+city»', "
+        "'contact': {'mobile': '«phone»', 'email': '«email»'}}",
+        "Done, Mr «last». A receipt goes to «email».",
+    ],
+    [
+        '{"MRN": "«id:#######»", "PatientName": "«last», «first»", "BirthDate": "«born»", "SSN": "«ssn»", '
+        '"Medications": [{"name": "Atorvastatin", "dose_mg": «+count»}], "NextVisit": "«+date»"}',
+        "The chart of «first» «last» (born «born») shows a visit on «+date».",
+    ],
+    [
+        "No signal on «phone» since «+date».",
+        '{"subscriber": {"id": "«id:S-######»", "msisdn": "«phone»", "name": "«first» «last»"}, "plan": {"id": '
+        '"«+sku»", "name": "«+product»", "monthly": «+price»}, "last_ip": "«ip»"}',
+        "Thanks for holding, «first». «+product» is active.",
+    ],
+    [
+        '{"results": [{"po_number": "«id:PO######»", "buyer_email": "«email»", "lines": [{"sku": "«+sku»", "title": '
+        '"«+product»", "qty": «+count»}], "paid_with": "«card»", "billing": {"line1": "«street»", "city": "«+city»"}}]}',
+        "«id:PO######» holds «+count» of «+product».",
+    ],
+]
+PROSE_ALONE = [
+    ["Morning! «first» «last» writing about policy «id:HO-#######». The roof repair came to $«+price»."],
+    ["Could you add «first» «last» as a second driver from «+date»? She was born «born»."],
+    ["You can get hold of me at «phone» or «email», any time after «+date»."],
+    ["We've just moved, so send the «+product» to «street» instead.\n\nKind regards,\n«first» «last»"],
+    ["I was billed twice on «card» by «+company». The dispute is case «id:########»."],
+    ["Hello, this is «first» «last». My social is «ssn» and my member number is «id:???######»."],
+    ["Someone logged in from «ip» in «+city» and it wasn't me. Account «id:####-####-##»."],
+    ["My son «first» has an appointment with Dr «last» on «+date»; the confirmation code was «id:?#?##?»."],
+    ["Please refund «+price» to «iban», the account is in the name of «first» «last»."],
+    ["Your colleague «first» promised that «id:RT-#####» would be picked up. Is «+sku» back in stock?"],
+    ["Is the «+product» by «+company» sold in «+city»? I'd take «+count» at $«+price» each."],
+]
+SLOT = re.compile("«(.*?)»")
+KINDS = {"first": "name", "last": "name", "born": "birth date", "ssn": "national id"}
+
+
+def value_for(slot: str, fake: Faker) -> str:
+    kind, _, mask = slot.partition(":")
+    makers = {
+        "id": lambda: fake.bothify(mask).upper(),
+        "first": fake.first_name,
+        "last": fake.last_name,
+        "street": lambda: fake.street_address().replace("\n", ", ").strip(),
+        "email": fake.free_email,
+        "phone": fake.phone_number,
+        "card": fake.credit_card_number,
+        "iban": fake.iban,
+        "ssn": fake.ssn,
+        "ip": lambda: fake.random_element([fake.ipv4_public, fake.ipv6])(),
+        "born": lambda: day(fake, 1940, 2004),
+        "+date": lambda: day(fake, 2025, 2026),
+        "+price": lambda: f"{fake.random_int(100, 99999) / 100:.2f}",
+        "+count": lambda: str(fake.random_int(1, 80)),
+        "+city": fake.city,
+        "+sku": lambda: fake.bothify(fake.random_element(["??-####", "##########", "???#####"])).upper(),
+        "+product": lambda: f"{fake.safe_color_name()} {fake.word()}".title(),
+        "+company": lambda: f"{fake.word()} {fake.random_element(['Logistics', 'Direct', 'Labs'])}".title(),
+    }
+    return str(makers[kind]())
+
+
+def day(fake: Faker, first_year: int, last_year: int) -> str:
+    chosen = date(fake.random_int(first_year, last_year), fake.random_int(1, 12), fake.random_int(1, 28))
+    return chosen.strftime(fake.random_element(["%Y-%m-%d", "%m/%d/%Y", "%B %d, %Y", "%d %b %Y"]))
+
+
+def replaced_positions(scrubbed: str, values: dict[str, str]) -> set[int]:
+    """In the original text."""
+    positions, shift = set(), 0
+    for token in TOKEN.finditer(scrubbed):
+        start, length = token.start() + shift, len(values[token[0]])
+        positions.update(range(start, start + length))
+        shift += length - len(token[0])
+    return positions
+
+
+def measure(templates: list[list[str]], rounds: int) -> None:
+    scrubber, fakers = Scrubber(b"k" * 32, ScrubConfig()), [Faker(locale) for locale in LOCALES]
+    Faker.seed(1)
+    total, gone, replaced, rightly = Counter[str](), Counter[str](), 0, 0
+    for fake, conversation in ((f, c) for _ in range(rounds) for f in fakers for c in templates):
+        filled = {slot: value_for(slot, fake) for slot in SLOT.findall("".join(conversation))}
+        texts = [SLOT.sub(lambda slot: filled[slot[1]], template) for template in conversation]  # noqa: B023
+        changes, found = scrubber.scrub_texts(texts)
+        for template, text in zip(conversation, texts, strict=True):
+            positions = replaced_positions(changes.get(text, text), values_by_token(found.values()))
+            personal, shift = set(), 0
+            for slot in SLOT.finditer(template):
+                start, value, kind = slot.start() + shift, filled[slot[1]], slot[1].partition(":")[0]
+                shift += len(value) - len(slot[0])
+                own = {start + at for at, character in enumerate(value) if character.isalnum()}
+                kind = "working" if kind[0] == "+" else KINDS.get(kind, kind)
+                total[kind] += 1
+                gone[kind] += bool(own & positions) if kind == "working" else own <= positions
+                personal |= own if kind != "working" else set()
+            positions = {at for at in positions if at < len(text) and text[at].isalnum()}
+            replaced, rightly = replaced + len(positions), rightly + len(positions & personal)
+    working, lost = total.pop("working"), gone.pop("working")
+    for kind in sorted(total):
+        print(f"  {kind:12} recall {gone[kind] / total[kind]:6.1%} of {total[kind]}")
+    print(f"  {'all':12} recall {gone.total() / total.total():6.1%} of {total.total()}")
+    print(
+        f"  precision {rightly / replaced:.1%} of replaced characters; {1 - lost / working:.1%} of {working} working values kept"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=40)
+    rounds = parser.parse_args().rounds
+    for title, templates in (("With a tool's record", WITH_RECORDS), ("Prose alone", PROSE_ALONE)):
+        print(title)
+        measure(templates, rounds)

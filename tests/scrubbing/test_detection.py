@@ -1,0 +1,156 @@
+import ast
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.schemas.config.scrub import ScrubConfig
+from replaygate.schemas.tokens import TOKEN, restore, tokens_in, values_by_token
+
+SCRUBBER = Scrubber(b"k" * 32, ScrubConfig())
+
+
+def scrubbed(*texts, scrubber=SCRUBBER):
+    changes, found = scrubber.scrub_texts(texts)
+    return [changes.get(text, text) for text in texts], values_by_token(found.values())
+
+
+def unmarked(text):
+    return text.replace("«", "").replace("»", "")
+
+
+# What stands between « and » must go, and all else must stay. A tuple is one conversation.
+MARKED = [
+    "Write to «o'neil+shop@mail.example.co.uk». Or «+44 7700 900123», «(415) 555-0178» or «020 7946 0958».",
+    "Cards «4111 1111 1111 1111» and «378282246310005», IBAN «DE89 3704 0044 0532 0130 00» EUR, SSN «078-05-1120».",
+    "From «203.0.113.9» and «2001:db8::8a2e:370:7334», not 127.0.0.1, version 1.2.3.4 or Chrome/120.0.0.0.",
+    "Ship to «742 Evergreen Terrace», «Apt 4B», Springfield, IL «62704» or «Hauptstraße 5» by 2025-03-04 14:00.",
+    "I was born on «3rd March 1984» and fly on 3 March 2025 for $1984.",
+    "My order number is «88213», and my claims are «CLM-4410», «CLM-4411» and «X99812». I want to order 2000 units.",
+    "Booking reference «QWKZPT», tracking «1Z999AA10123456784», card ending in «4242», flight UA1234, seat 14C.",
+    "My name is «Tendai» «Mapfumo» and my wife «Rutendo» comes too. Dr. «Oyelaran» referred us.",
+    "hi, my name is «ilse» «brandvold» and i need help",
+    "«Wiremu» «Tamihana» here. I write on behalf of «Ludwig» van «Beethoven».",
+    "This is Larkspur Home Goods. I'm Gold tier, flying Basic Economy from San Jose to New York.",
+    "- **Name:** «Xiomara» «Quispe»\n- **Member ID:** «H4471902»\n- **Plan name:** Silver Select\n- **DOB:** «04/17/1961»",
+    '{"customerId": "«c-81»", "orderIds": ["«A1»", "«B2»"], "orders": ["#«W4412»"], "item_id": "6086499569"}',
+    '{"accounts": {"«chk4410»": {"balance": 10}, "«sav9921»": {"balance": 4410}}}',
+    '{"id": "«u7»", "name": "«Oluwaseun» «Adeyemi»", "email": "«x@y.org»"}',
+    '{"id": "8812345", "name": "Amber Glass Vase", "price": 12.5}',
+    '{"patient": {"id": "«p1»", "name": [{"given": ["«Eir»"], "family": "«Dahl»"}]}, "plan": {"name": "Grace Plus"}}',
+    '{"name": "get_order", "id": "call_12345678", "arguments": {}, "max_tokens": 100, "next_page_token": "a81b2c3d4e5f6g7"}',
+    '{"properties": {"email": {"type": "string"}, "user_id": {"title": "User Id"}, "name": {"type": "string"}}}',
+    "Customer(id='«k9»', first_name='«Ífé»', phone='«5550100123»', tier='gold')",
+    '{"total": 12, "last_name": "«Okonk»',
+    "GET https://api.example.com/v1/orders/«ORD-48213»?user_id=«77120»&limit=20",
+    "<customer><lastName>«Brandvold»</lastName><tier>gold</tier></customer>",
+    '{"user.id": "«jdoe»", "gen_ai.response.id": "chatcmpl-9912345", "server.address": "api.example.com"}',
+    '{"sku": "TEA-48213", "model": "XR-50000"} The TEA-48213 costs 4111.',
+    ('{"first_name": "«Will»", "last_name": "«Brown»"}', "Will you ship the brown one? Thanks, «Will». «WILL» «BROWN»"),
+    ('{"first_name": "«May»"}', "Sure, «May»: it leaves on May 23, or later in May."),
+    ('{"first_name": "«Mia»", "origin": "MIA"}',),
+    ('{"surname": "«Núñez»", "pnr": "«K7XQ2P»"}', "«NUNEZ», «k7xq2p», «núñez»"),
+    ('{"dob": "«1990-04-05»", "date": "2024-04-05"}', "That is «April 5, 1990», not April 6, 1990."),
+    ('{"customer_id": "«42»", "price": "42", "count": 42}', "Customer «42» paid $42 for 42 items."),
+    ('{"order_id": "«4711»", "total": 4711}', "«4711» costs $4711, or 4711.50 with 4711 points."),
+    ('{"order_id": "«ORD-48213»"}', "That was «48213»."),
+    ('{"full_name": "«田中太郎»"}', "こんにちは«田中太郎»さん"),
+]
+
+
+@pytest.mark.parametrize("marked", MARKED, ids=range(len(MARKED)))
+def test_identifiers_go_and_working_values_stay(marked):
+    marked = [marked] if isinstance(marked, str) else list(marked)
+    texts, values = scrubbed(*map(unmarked, marked))
+    assert [TOKEN.sub(lambda token: f"«{values[token[0]]}»", text) for text in texts] == marked
+    assert scrubbed(*texts)[0] == texts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"authorization_token": "«abc123»", "headers": {"Authorization": "Bearer «zzz.yyy»"}, "input_tokens": 3}',
+        "postgres://app:«s3cr3t»@db.example.com/shop and «sk-" + "proj-Ab12Cd34Ef56Gh78Ij90»",
+        "My password is «Tr0ub4dor&3», my PIN is «4821». The password is incorrect. Again: «Tr0ub4dor&3»",
+        "GET /v1?api_key=«9f8e7d6c»&page=2 «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln»",
+        "-----BEGIN RSA PRIVATE " + "KEY-----\n«MIIBOgIBAAJBAKj34\nGkxFhD90vcNLYL»\n-----END RSA PRIVATE KEY-----",
+    ],
+    ids=range(5),
+)
+def test_credentials_are_removed_and_not_kept(text):
+    [result], values = scrubbed(unmarked(text))
+    assert result == "".join(
+        piece if at % 2 == 0 else "<secret>" for at, piece in enumerate(text.replace("»", "«").split("«"))
+    )
+    assert not values
+    assert scrubbed(result)[0] == [result]
+
+
+def test_one_value_has_one_token_however_it_is_spelled():
+    record = {"last_name": "N'Dïaye", "email": "a@b.org"}
+    texts = [json.dumps(record), json.dumps(json.dumps(record)), repr(record), "/find?q=a%40b.org", "N'Dïaye"]
+    results, values = scrubbed(*texts)
+    assert len(tokens_in("".join(results))) == 2
+    assert [restore(text, values) for text in results] == texts
+
+
+def test_numbers_leave_json_and_reprs_valid():
+    record = {
+        "user_id": 7,
+        "order_ids": [123456, 9],
+        "price": 7,
+        "card": 4111111111111111,
+        "cvv": 123,
+        "n": "a, 123456, b",
+    }
+    (once, twice, python), _ = scrubbed(json.dumps(record), json.dumps({"body": json.dumps(record)}), repr(record))
+    assert json.loads(once) == json.loads(json.loads(twice)["body"]) == ast.literal_eval(python)
+    assert (json.loads(once)["price"], json.loads(once)["cvv"], len(tokens_in(once))) == (7, "<secret>", 4)
+
+
+def test_users_add_and_exempt():
+    config = ScrubConfig(
+        keys=("badge_colour",),
+        patterns=(r"locker (\d+)",),
+        keep_keys=("ticket_id",),
+        keep=("Help@shop.com",),
+        keep_patterns=(r"ORD-0+",),
+        keep_kinds=("ip",),
+    )
+    text = '{"badgeColour": "teal", "ticket_id": "TCK-12345"} locker 12, help@shop.com, ORD-00000, 203.0.113.9'
+    assert set(scrubbed(text, scrubber=Scrubber(b"k" * 32, config))[1].values()) == {"teal", "12"}
+
+
+KEYS = st.sampled_from("user_id orders name first_name email dob address phone id price note customer zip".split())
+PIECES = st.sampled_from(
+    [
+        *"\\\"'%{}[]:, \n\0é😀田",
+        "Zoë",
+        "N'Diaye",
+        "a@b.org",
+        "ORD-48213",
+        "123456",
+        "%40",
+        "\\u00e9",
+        "my name is ",
+        "1990-04-05",
+    ]
+)
+TEXTS = st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join)
+VALUES = st.recursive(
+    TEXTS | st.integers(-9, 10**7) | st.sampled_from([123456, 1.5, None]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4) | inner.map(json.dumps),
+    max_leaves=10,
+)
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(KEYS, VALUES, min_size=1), TEXTS)
+def test_restoring_scrubbed_text_gives_the_original(record, prose):
+    texts = [json.dumps(record), json.dumps(record, ensure_ascii=False, indent=1), repr(record), prose]
+    texts.append(texts[0][: len(texts[0]) // 2])
+    results, values = scrubbed(*texts)
+    assert [restore(text, values) for text in results] == texts
+    assert json.loads(results[0]).keys() == json.loads(results[1]).keys() == record.keys()

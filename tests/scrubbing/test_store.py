@@ -1,0 +1,178 @@
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from replaygate.ingest.receiver.journal import Journal, default_folder
+from replaygate.schemas import keys
+from replaygate.schemas.store.files import LocalFiles
+from replaygate.schemas.store.store import Store
+from replaygate.schemas.store.tables import identifiers_from
+
+ADA = "I'm Ada Garcia, ada@mail.org, about ORD-11111. I wrote to help@shop.com."
+ADA_AGAIN = "Where is ORD-11111? Call me on +1-202-555-0143."
+BOB = "I'm Bob Garcia, bob@mail.org, about ORD-22222. I wrote to help@shop.com."
+
+
+def put(attributes, values):
+    for key, value in values.items():
+        field = "int_value" if isinstance(value, int) else "string_value"
+        setattr(attributes.add(key=key).value, field, value)
+
+
+def chat(number, text, span=1, **attributes):
+    request = ExportTraceServiceRequest()
+    spans = request.resource_spans.add().scope_spans.add().spans
+    spans.add(trace_id=bytes([number]) * 16, span_id=bytes([span]) * 8, name="chat")
+    spans[0].start_time_unix_nano = spans[0].end_time_unix_nano = 1_750_000_000 * 10**9 + number
+    messages = json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])
+    put(spans[0].attributes, {"gen_ai.operation.name": "chat", "gen_ai.input.messages": messages, **attributes})
+    return request
+
+
+@pytest.fixture
+def send(cli):
+    def send(*requests):
+        Path("in.pb").write_bytes(b"".join(request.SerializeToString() for request in requests))
+        cli("import", "in.pb")
+
+    return send
+
+
+def in_clear():
+    return repr([pq.ParquetFile(path).read().to_pylist() for path in Path("store").rglob("*.parquet")])
+
+
+def in_vault():
+    """Every value in any file, whether or not a manifest names it."""
+    rows = [row for path in Path("store/vault").rglob("*.parquet") for row in pq.ParquetFile(path).read().to_pylist()]
+    return {identifier.value for row in rows for identifier in identifiers_from(row, Store("store").keys.vault)}
+
+
+def requests(cli, *options):
+    return [row["request"] for row in cli.sql("SELECT request FROM runs ORDER BY trace_id", *options)]
+
+
+def test_every_place_and_type_is_scrubbed(send):
+    nested = json.dumps(json.dumps({"to": "nested@mail.org"}))
+    request = chat(
+        1,
+        "Hi",
+        **{
+            "key@mail.org": "x",
+            "nested": nested,
+            "paid_with": 4111111111111111,
+            "request": '{"authorization_token": "hunter2"}',
+        },
+    )
+    resource = request.resource_spans[0]
+    span = resource.scope_spans[0].spans[0]
+    span.name, span.status.message = "chat name@mail.org", "no status@mail.org"
+    put(resource.resource.attributes, {"owner": "resource@mail.org"})
+    put(resource.scope_spans[0].scope.attributes, {"owner": "scope@mail.org"})
+    put(span.events.add(name="exception").attributes, {"exception.message": "event@mail.org"})
+    put(span.links.add(trace_id=b"t" * 16, span_id=b"s" * 8).attributes, {"why": "link@mail.org"})
+    span.attributes.add(key="list").value.array_value.values.add(string_value="array@mail.org")
+    send(request)
+    assert not [value for value in ("mail.org", "4111111111111111", "hunter2") if value in in_clear()]
+    places = "key nested name status resource scope event link array".split()
+    assert in_vault() == {"4111111111111111", *(f"{place}@mail.org" for place in places)}
+
+
+def test_tokens_are_stable_across_restarts(cli, send):
+    send(chat(1, "a@example.com"))
+    send(chat(2, "b@example.com"), chat(3, "a@example.com"))
+    first, other, again = requests(cli)
+    assert first == again != other
+    assert cli("rehydrate", input=f"{first}\r\n{other}").stdout_bytes == b"a@example.com\r\nb@example.com"
+
+
+def test_tool_definitions_stay_intact(cli, send):
+    about = "The order id, such as 'ORD-00001'; write to e.g. 'jane@example.com'."
+    tools = [{"name": "find", "parameters": {"properties": {"user_id": {"default": "u_1234", "description": about}}}}]
+    send(chat(1, "Hi", **{"gen_ai.tool.definitions": json.dumps(tools)}))
+    assert "ORD-00001" in in_clear()
+    assert not in_vault()
+
+
+@pytest.mark.parametrize("value", ["ada@mail.org", "ADA@mail.org ", "Ada Garcia", "ORD-11111"])
+def test_forget_erases_one_person(cli, send, value):
+    send(chat(1, ADA), chat(2, ADA_AGAIN), chat(3, BOB))
+    tokens = requests(cli)
+    output = cli("forget", value).output
+    assert "values 4, conversations 2" in output
+    assert value not in output
+    assert in_vault() == {None, "Bob", "Garcia", "bob@mail.org", "ORD-22222", "help@shop.com"}
+    assert requests(cli) == tokens
+    assert requests(cli, "--rehydrate")[2] == BOB
+
+
+def test_late_spans_and_backfills_do_not_bring_a_person_back(cli, send):
+    send(chat(1, ADA))
+    tokens = requests(cli)
+    cli("forget", "-", input="ada@mail.org\n")
+    send(chat(1, ADA), chat(1, ADA, span=2), chat(4, ADA), chat(5, "I'm Eve Garcia."))
+    assert in_vault() == {None, "Eve", "Garcia"}
+    assert requests(cli)[:2] == tokens * 2
+    assert "ada@" not in in_clear()
+
+
+def test_forget_reaches_what_a_journal_holds(cli, send):
+    send(chat(3, BOB))
+    store = Store("store")
+    journal = Journal(default_folder(store), store)
+    journal.append("traces", chat(1, ADA).SerializeToString())
+    journal.close()
+    cli("forget", "ada@mail.org")
+    assert len(requests(cli)) == 2
+    assert "ada@mail.org" not in in_vault()
+    assert not list(default_folder(store).glob("*.journal"))
+
+
+@pytest.mark.parametrize("value", ["Garcia", "nobody@mail.org"])
+def test_forget_refuses_what_is_ambiguous_or_unknown(cli, send, value):
+    send(chat(1, ADA), chat(3, BOB))
+    assert value not in cli("forget", value, status=2).output
+    cli("forget", "ada@mail.org", "--dry-run")
+    assert None not in in_vault()
+
+
+def test_forget_only_one_value(cli, send):
+    send(chat(1, ADA))
+    cli("forget", "--only", "ada@mail.org")
+    assert in_vault() == {None, "Ada", "Garcia", "ORD-11111", "help@shop.com"}
+
+
+def test_rotation_changes_no_token_and_locks_out_the_old_key(cli, send, monkeypatch):
+    send(chat(1, ADA))
+    cli("import", "in.pb", "--store", "other")
+    Path("old").write_bytes(Path("key").read_bytes())
+    cli("rotate-key")
+    send(chat(2, ADA))
+    assert len(set(requests(cli))) == 1
+    assert requests(cli, "--rehydrate", "--store", "other") == [ADA]
+    assert Path("key").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setenv("REPLAYGATE_KEY_FILE", "old")
+    assert "not this store's key" in cli("rehydrate", requests(cli)[0], status=2).output
+
+
+@pytest.mark.parametrize("writes", range(3))
+def test_a_rotation_that_is_cut_off_loses_nothing(cli, send, monkeypatch, writes):
+    send(chat(1, ADA))
+    allowed = iter(range(writes))
+
+    def failing(write):
+        def attempt(*args, **options):
+            if next(allowed, None) is None:
+                raise OSError("power cut")
+            return write(*args, **options)
+
+        return attempt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(keys, "write_durably", failing(keys.write_durably))
+        patch.setattr(LocalFiles, "write", failing(LocalFiles.write))
+        cli("rotate-key", status=2)
+    assert requests(cli, "--rehydrate") == [ADA]
