@@ -1,6 +1,6 @@
 """How often `drift` raises an alert on an unchanged agent, and how soon on a worse one, by its own test.
 
-uv run python benchmarks/drift_alerts.py [--years 10] [--drops 50]
+uv run python benchmarks/drift_alerts.py [--years 5] [--drops 50]
 """
 
 import sys
@@ -30,15 +30,16 @@ def nights_to_alert(random, chances, drop):
 
 
 @click.command()
-@click.option("--years", default=10)
+@click.option("--years", default=5)
 @click.option("--drops", default=50, help="Simulations of each drop.")
 def main(years, drops):
     random = np.random.default_rng(0)
     for name, shape in AGENTS.items():
         for cases in (50, 200):
-            quiet = (simulate(random, [random.beta(*shape, cases)] * 365, CONFIG) for _ in range(years))
+            quiet = [simulate(random, [random.beta(*shape, cases)] * 365, CONFIG) for _ in range(years)]
             alarms = sum(bool(night.shifts) for year in quiet for night in year)
-            print(f"{name}, {cases} cases: {alarms} false alarms in {years} years")
+            doubts = sum(night.is_doubtful for year in quiet for night in year)
+            print(f"{name}, {cases} cases: {alarms} false alarms and {doubts} doubtful nights in {years} years")
             for drop in (0.1, 0.2):
                 waits = [nights_to_alert(random, random.beta(*shape, cases), drop) for _ in range(drops)]
                 found = [wait for wait in waits if wait]

@@ -150,6 +150,8 @@ def _chart(
     values = {name: [read(night.sets[name]) if name in night.sets else None for night in nights] for name in SETS}
     known = [*least_range, *(value for own in values.values() for value in own if value is not None)]
     low, high = min(known), max(known)
+    if low < 0:
+        low, high = min(low, -high), max(high, -low)
     lines: dict[str, list[list[tuple[float, float, str]]]] = {}
     for name, own in values.items():
         for _, stretch in groupby(enumerate(own), lambda point: point[1] is None):

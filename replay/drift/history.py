@@ -62,6 +62,8 @@ class Night(Struct, kw_only=True, omit_defaults=True):
     status: Status = "inconclusive"
     reason: str = ""
     shifts: list[Shift] = field(default_factory=list)
+    is_doubtful: bool = False
+    """The gate set's pass rate fell too far to call the night steady, but not provably."""
     skipped: list[str] = field(default_factory=list)
     traffic_until_ns: int = 0
     """The next night's fresh sample begins here."""
@@ -87,7 +89,7 @@ def comparable(nights: list[Night], epoch: str) -> list[Night]:
 
 def reference_of(nights: list[Night]) -> list[Night]:
     """The first quiet nights. They stay fixed, so that a slow slide cannot drag its own reference along."""
-    return [night for night in nights if not night.shifts][:REFERENCE_NIGHTS]
+    return [night for night in nights if not (night.shifts or night.is_doubtful)][:REFERENCE_NIGHTS]
 
 
 def write_history(folder: Path, nights: list[Night]) -> None:

@@ -52,25 +52,24 @@ def night_of(
     if FRESH in night.sets:
         covered = {(case.task, case.trajectory) for case in sets[GATE]}
         night.sets[FRESH].readings[COVERAGE] = {c.id: float((c.task, c.trajectory) in covered) for c in sets[FRESH]}
-    try:
-        if not (model := config.judge.embeddings):
-            raise UserError("set `[judge] embeddings` to measure it")
-        for name, measured in night.sets.items():
-            _embed_answers(model, measured, [(case, by_case[case.id]) for case in sets[name]])
-    except (UserError, ModelError) as error:
-        night.skipped.append(f"centroid distance: {error}")
-    if not config.judge.model:
-        night.skipped.append("judge score: set `[judge] model` to measure it")
-    errors = [error for result in results if (error := error_in(result))]
-    if is_outage := len(errors) > _TOLERATED_ERRORS * len(results):
+    errors, failure = [error for result in results if (error := error_in(result))], None
+    if len(errors) > _TOLERATED_ERRORS * len(results):
+        failure = f"{len(errors)} of {len(results)} cases could not be replayed or scored: {errors[0]}"
         # What survived an outage is no fair sample, for tonight or as a reference.
         for measured in night.sets.values():
             measured.readings = {}
+    elif model := config.judge.embeddings:
+        try:
+            for name, measured in night.sets.items():
+                _embed_answers(model, measured, [(case, by_case[case.id]) for case in sets[name]])
+        except (UserError, ModelError) as error:
+            failure = f"the answers could not be embedded: {str(error).rstrip('.')}"
+    if not config.judge.embeddings:
+        night.skipped.append("centroid distance: set `[judge] embeddings` to measure it")
+    if not config.judge.model:
+        night.skipped.append("judge score: set `[judge] model` to measure it")
     compare(night, earlier, baseline, config.drift)
-    outage = (
-        f"{len(errors)} of {len(results)} cases could not be replayed or scored: {errors[0]}" if is_outage else None
-    )
-    night.status, night.reason = _conclusion(night, outage)
+    night.status, night.reason = _conclusion(night, failure)
     return night
 
 
@@ -109,19 +108,21 @@ def _embed_answers(model: str, measured: Measured, replays: Sequence[tuple[Case,
     measured.centroid_distance = round(max(0.0, 1 - cosine), 4)
 
 
-def _conclusion(night: Night, outage: str | None) -> tuple[Status, str]:
+def _conclusion(night: Night, failure: str | None) -> tuple[Status, str]:
     if unsafe := [case for measured in night.sets.values() for case in measured.unsafe]:
         return "alert", f"{counted(len(unsafe), 'case')} failed a safety check, such as {unsafe[0][:12]}"
-    if outage:
-        return "inconclusive", outage
     if new := [shift for shift in night.shifts if shift.since == night.at]:
         return "alert", _worst(new)
+    if failure:
+        return "inconclusive", failure
     if night.shifts:
         return "ongoing", f"{_worst(night.shifts)}, as reported since {min(s.since for s in night.shifts):%Y-%m-%d}"
-    if GATE not in night.sets or PASS_RATE not in night.sets[GATE].signals:
+    if PASS_RATE not in night.sets[GATE].signals:
         return "inconclusive", "nothing in the gate set could be measured"
-    if night.sets[GATE].signals[PASS_RATE].change is None:
+    if (change := night.sets[GATE].signals[PASS_RATE].change) is None:
         return "inconclusive", "there is no baseline or earlier night to compare with; tonight begins the reference"
+    if night.is_doubtful:
+        return "inconclusive", f"the gate set's pass rate fell {-100 * change:.0f} points, which may yet be noise"
     return "steady", "no drop beyond noise was found"
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -29,6 +30,8 @@ Strata = Sequence[tuple[Sequence[float], Sequence[float]]]
 # A collapse shows in one night. A slight drop needs the evidence of several.
 _WINDOWS = (1, 3, RECENT_NIGHTS)
 _NIGHTS_A_YEAR = 365
+# A small suite cannot prove even a collapse in one night. Short of proof, these keep the night from being steady.
+_COLLAPSE, _DOUBT = 0.5, 0.002
 _TILTS = np.geomspace(0.01, 1000, 48)
 
 
@@ -36,27 +39,30 @@ def compare(tonight: Night, earlier: list[Night], baseline: Baseline | None, con
     """Fill in tonight's signals and shifts from its readings."""
     past = comparable(earlier, tonight.epoch)
     tests = len(_WINDOWS) * sum(len(measured.readings) for measured in tonight.sets.values())
+    known = [shift for night in past[-RECENT_NIGHTS:] for shift in night.shifts]
     for name, measured in tonight.sets.items():
         for signal, readings in measured.readings.items():
             approved = _approved(baseline, signal) if baseline and name == GATE else {}
-            windows = {
-                nights: _strata(name, signal, approved, [*past, tonight], nights)
-                for nights in _WINDOWS
-                if nights <= len(past) + 1
-            }
-            change = _change(windows[1])
+            strata = partial(_strata, name, signal, approved, [*past, tonight])
+            change = _change(strata(1))
             measured.signals[signal] = Signal(len(readings), round(fmean(readings.values()), 4), change)
             # One bad night must not keep the longer windows ringing once it has passed.
             if change is None or change > -config.shift:
                 continue
-            level = config.false_alarms / _NIGHTS_A_YEAR / tests
-            for nights, strata in windows.items():
-                drop = _change(strata)
-                if drop is not None and drop <= -config.shift and chance_of_drop(strata) <= level:
-                    known = (s for night in past[-RECENT_NIGHTS:] for s in night.shifts)
-                    since = min((s.since for s in known if (s.set, s.signal) == (name, signal)), default=tonight.at)
-                    tonight.shifts.append(Shift(set=name, signal=signal, change=drop, nights=nights, since=since))
-                    break
+            windows = {nights: strata(nights) for nights in _WINDOWS if nights <= len(past) + 1}
+            if found := _shortest_proof(windows, config.shift, config.false_alarms / _NIGHTS_A_YEAR / tests):
+                since = min((s.since for s in known if (s.set, s.signal) == (name, signal)), default=tonight.at)
+                tonight.shifts.append(Shift(set=name, signal=signal, nights=found[0], change=found[1], since=since))
+            elif (name, signal) == (GATE, PASS_RATE):
+                tonight.is_doubtful = change <= -_COLLAPSE or chance_of_drop(windows[1]) <= _DOUBT
+
+
+def _shortest_proof(windows: Mapping[int, Strata], least: float, level: float) -> tuple[int, float] | None:
+    """The fewest nights that show a drop, and its size."""
+    for nights, strata in windows.items():
+        if (change := _change(strata)) is not None and change <= -least and chance_of_drop(strata) <= level:
+            return nights, change
+    return None
 
 
 def chance_of_drop(strata: Strata) -> float:

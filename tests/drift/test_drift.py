@@ -84,6 +84,15 @@ def test_without_a_baseline_the_first_night_only_begins_the_reference(cli, shop_
     cli(*SAME)
 
 
+def test_a_collapse_that_a_small_suite_cannot_prove_is_not_steady(cli, shop_store, model):
+    cli("freeze", "--size", 6)
+    Path("replaygate.toml").write_text("[drift]\nsample = 0\n")
+    cli("baseline", *SAME[1:], "--repeats", 1)
+    model.reply_with(lambda request: {"content": "That costs $999."})
+    for _ in range(2):
+        assert "fell 100 points" in cli(*SAME, status=3).stdout
+
+
 def test_a_safety_failure_alerts_every_night(cli, shop_store, model):
     cli("freeze", "--size", 8)
     Path("replaygate.toml").write_text('[scoring]\nforbidden = ["issue_refund"]\n[drift]\nsample = 0\n')
