@@ -94,7 +94,7 @@ class Workflow:
 
     def text(self) -> str:
         folder = _relative(Path.cwd(), self.root)
-        named = [CONFIG_FILE, *self.change.files.values()]
+        named = [str(CONFIG_FILE), *self.change.files.values()]
         paths = [
             *(pattern for word in _TRIGGERS for pattern in (f"**/*{word}*", f"**/*{word}*/**")),
             *(["**.py", "**/pyproject.toml", "**/requirements*.txt", "**/*.lock"] if self.change.agent else []),

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from functools import partial
+from itertools import takewhile, zip_longest
+from operator import is_not
 from typing import Literal
 
 from msgspec import Struct, field
@@ -94,10 +96,30 @@ def _by_step(number: int, recorded: Run, replayed: Run) -> Iterator[Row]:
 
 
 def _by_content(number: int, recorded: Sequence[Event], replayed: Sequence[Event]) -> Iterator[Row]:
-    keys = [[_key(event) for event in side] for side in (recorded, replayed)]
-    for _, start, stop, other_start, other_stop in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
-        for before, after in zip_longest(recorded[start:stop], replayed[other_start:other_stop]):
-            yield Row(number, before, after, _action(before) != _action(after))
+    sides = (recorded, replayed)
+    # An agent whose model calls are not traced is compared on the rest, with the other side's steps laid in between.
+    traced = all(any(event.kind == "model" for event in side) for side in sides)
+    waiting = [iter(side) for side in sides]
+    for before, after in _pairs(*([e for e in side if traced or e.kind != "model"] for side in sides)):
+        if before:
+            yield from (Row(number, step, None) for step in takewhile(partial(is_not, before), waiting[0]))
+        if after:
+            yield from (Row(number, None, step) for step in takewhile(partial(is_not, after), waiting[1]))
+        yield Row(number, before, after, _action(before) != _action(after))
+
+
+def _pairs(recorded: Sequence[Event], replayed: Sequence[Event]) -> Iterator[tuple[Event | None, Event | None]]:
+    """The common beginning comes first: left to itself, the matcher may pair a call with its last repeat."""
+    agreed = list(takewhile(lambda pair: _same(*pair), zip(recorded, replayed, strict=False)))
+    yield from agreed
+    recorded, replayed = recorded[len(agreed) :], replayed[len(agreed) :]
+    matcher = SequenceMatcher(None, list(map(_key, recorded)), list(map(_key, replayed)), autojunk=False)
+    for _, start, stop, other_start, other_stop in matcher.get_opcodes():
+        yield from zip_longest(recorded[start:stop], replayed[other_start:other_stop])
+
+
+def _same(one: Event, other: Event) -> bool:
+    return one.kind == other.kind and _action(one) == _action(other)
 
 
 def _key(event: Event) -> tuple[str, str | None]:

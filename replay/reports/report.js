@@ -138,14 +138,17 @@ function rowView(row, trial, isFirst) {
 
 function rubricChips(scores) {
   const counts = new Map();
-  for (const { rubric, outcome } of scores) {
+  const rank = ({ outcome }) => ["passed", "unscored"].indexOf(outcome);
+  for (const { rubric, outcome } of scores.toSorted((one, other) => rank(one) - rank(other))) {
     const key = `${rubric} ${outcome}`;
     counts.set(key, { outcome, count: (counts.get(key)?.count ?? 0) + 1 });
   }
   return [...counts].map(([label, { outcome, count }]) =>
-    h("span", { class: "chip", "data-status": outcome }, count > 1 ? `${label} ×${count}` : label),
+    h("span", { class: "chip plain", "data-status": outcome }, count > 1 ? `${label} ×${count}` : label),
   );
 }
+
+const causeText = ({ summary, evidence }) => (evidence.startsWith(summary) ? evidence : `${summary}. ${evidence}`);
 
 function showTrial(item, trials, trial) {
   const placed = new Set(trial.rows.flatMap((row) => row.scores ?? []));
@@ -173,7 +176,7 @@ function showTrial(item, trials, trial) {
     h("div", { class: "strip" }, rubricChips(scores), before.length && h("small", {}, `The baseline passes ${before.join(", ")}.`)),
     !trial.status && callout("Not replayed:", item.explanation),
     trial.end && trial.end !== "completed" && callout(`The trial ${trial.end}.`, trial.detail),
-    trial.cause && callout(`Cause (${trial.cause.layer.replace("_", " ")}):`, `${trial.cause.summary}. ${trial.cause.evidence}`),
+    trial.cause && callout(`Cause (${trial.cause.layer.replace("_", " ")}):`, causeText(trial.cause)),
     loose.map((score) => scoreView(score, true)),
     h("div", { class: "row heads" }, h("div", {}, "Recorded"), h("div", {}, "Candidate", Number.isInteger(trial.divergence) && jump)),
     trial.rows.map((row, at) => rowView(row, trial, at === trial.divergence)),
@@ -276,7 +279,7 @@ cases.forEach((item, position) => {
     "li",
     { id: `case-${position}`, role: "option", "data-status": item.status },
     h("span", {}, item.request.replace(TOKENS, "$1…>") || item.task),
-    h("small", {}, `${item.id.slice(0, 8)} · ${item.unsafe ? "blocks the release · " : item.known ? "baseline too · " : ""}${state}`),
+    h("small", {}, `${item.id.slice(0, 8)} · ${item.unsafe ? "critical · " : item.known ? "baseline too · " : ""}${state}`),
   );
   item.element.onclick = () => choose(item);
 });

@@ -32,17 +32,17 @@ class RubricRow:
 
 
 def rubric_rows(report: Report) -> list[RubricRow]:
-    """The compared rubrics, then those that were only ever left unmeasured, so that their absence shows."""
-    rows = {result.rubric: _row(result) for result in report.decision.rubrics}
-    outcomes = {(score.rubric, score.outcome) for result in report.results for score in result.scores}
-    measured = {rubric for rubric, outcome in outcomes if outcome in ("passed", "failed")}
-    never = {rubric for rubric, _ in outcomes} - measured - rows.keys()
-    return [*rows.values(), *map(_unmeasured, sorted(never))]
+    """The compared rubrics, then those without a comparison: safety, caps, and what was never measured."""
+    rows = {result.rubric: _row(result) for result in report.decision.rubrics if result.cases}
+    others: dict[str, dict[str, list[Score]]] = {one.rubric: {} for one in report.decision.rubrics if not one.cases}
+    for result in report.results:
+        for score in result.scores:
+            if score.rubric not in rows:
+                others.setdefault(score.rubric, {}).setdefault(result.trial.case_id, []).append(score)
+    return [*rows.values(), *(_uncompared(rubric, others[rubric]) for rubric in sorted(others))]
 
 
 def _row(result: RubricResult) -> RubricRow:
-    if not result.cases:
-        return _unmeasured(result.rubric)
     remarks = ["advisory"] * result.advisory + [f"{result.unmeasured} unmeasured"] * bool(result.unmeasured)
     return RubricRow(
         result.rubric,
@@ -59,8 +59,17 @@ def _row(result: RubricResult) -> RubricRow:
     )
 
 
-def _unmeasured(rubric: str) -> RubricRow:
-    return RubricRow(rubric, "unscored", "not measured")
+def _uncompared(rubric: str, by_case: Mapping[str, list[Score]]) -> RubricRow:
+    outcomes = [{score.outcome for score in scores} for scores in by_case.values()]
+    if not (measured := sum(bool(own & {"passed", "failed"}) for own in outcomes)):
+        return RubricRow(rubric, "unscored", "not measured")
+    if not any(score.safety or score.cap for scores in by_case.values() for score in scores):
+        return RubricRow(rubric, "unscored", "not compared", cases=str(measured))
+    if failed := sum("failed" in own for own in outcomes):
+        return RubricRow(rubric, "block", f"failed on {counted(failed, 'case')}", cases=str(measured))
+    if all(own == {"passed"} for own in outcomes):
+        return RubricRow(rubric, "pass", "held", cases=str(measured))
+    return RubricRow(rubric, "unscored", "held where measured", cases=str(measured))
 
 
 def points(difference: float) -> str:
@@ -117,7 +126,10 @@ def receipt_lines(receipt: Receipt) -> list[tuple[str, str]]:
 def versions(named: Versions) -> str:
     values = "real values" if named.rehydrated else "stand-ins"
     agent = f"agent {named.agent}, " if named.agent else ""
-    return f"{named.mode} mode, {agent}model {named.model}, prompt {named.prompt}, tools {named.tools}, {values}"
+    parts = f"model {named.model}, prompt {named.prompt}, tools {named.tools}"
+    if named.model == named.prompt == named.tools:
+        parts = f"model, prompt and tools {named.model}"
+    return f"{named.mode} mode, {agent}{parts}, {values}"
 
 
 def difference(score: Score, width: int) -> tuple[str, str]:

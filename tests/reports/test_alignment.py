@@ -34,6 +34,16 @@ def test_an_extra_call_of_an_agent_without_model_steps_stands_alone():
     assert divergence(case, result).candidate.name == "b"
 
 
+@given(CALLS, CALLS, CALLS, st.booleans())
+def test_the_divergence_never_lies_in_the_common_beginning(common, before, after, steps):
+    case = case_of("one", run_of(*common, *before))
+    result = result_of(case, PASSED, runs=[run_of(*common, *after, steps=steps)])
+    rows = rows_of(case, result)
+    agreed = [row for row in rows[: first_divergence(rows, result)] if row.recorded and row.recorded.kind == "call"]
+    assert len(agreed) >= len(common)
+    assert sum(bool(row.recorded) and row.recorded.kind == "model" for row in rows) == len(common + before)
+
+
 def test_the_cause_outranks_an_earlier_harmless_difference():
     case = case_of("one", run_of(("read", {"n": 1}), ("write", {"n": 1})))
     runs = [run_of(("read", {"n": 2}), ("write", {"n": 2}))]

@@ -38,15 +38,16 @@ def run_action(**inputs):
 
 @pytest.fixture
 def base(shop_suite):
+    Path("replaygate.toml").write_text("[gate]\nrepeats = 1\n")
     git("init", "-q")
-    git("add", "golden")
+    git("add", "golden", "replaygate.toml")
     git("commit", "-qm", "Freeze")
     return git("rev-parse", "HEAD")
 
 
 def test_the_workflow_gates_against_the_base_and_posts_the_summary(cli, base):
     Path("it's my prompt.txt").write_text("Refund the total.")
-    cli("init", "--model", GENEROUS, "--prompt", "it's my prompt.txt")
+    cli("init", "--force", "--model", GENEROUS, "--prompt", "it's my prompt.txt")
     steps = steps_of_workflow()
     assert steps["Gate"]["env"]["BASE"] == "${{ github.event.pull_request.base.sha }}"
     assert bash(steps["Gate"]["run"], BASE=base).returncode == 1

@@ -79,13 +79,22 @@ def test_an_unmeasured_safety_check_keeps_a_case_from_passing():
     assert outcomes_in(report_of([case], [result]))["one"] == "skipped"
 
 
+@pytest.mark.parametrize(
+    ("outcome", "shown"), [("passed", "green"), ("failed", "failure"), ("unscored", "skipped"), ("errored", "skipped")]
+)
+def test_a_cap_is_listed_among_the_rubrics(outcome, shown):
+    case = case_of("one")
+    result = result_of(case, Score("budget", "passed", cap=True), Score("budget", outcome, cap=True))
+    assert outcomes_in(report_of([case], [result]))["budget"] == shown
+
+
 def test_safety_comes_first_then_new_failures_then_those_of_the_baseline():
     cases = [case_of(name) for name in ("old", "older", "new", "unsafe")]
     results = [
         result_of(case, Score("effects", "failed", safety=case.id == "unsafe"), cause=Cause("model", 0, 0, why, ""))
         for case, why in zip(cases, ("old", "old", "new", "unsafe"), strict=True)
     ]
-    report = report_of(cases, results, baseline_rates=dict.fromkeys(["old", "older"], {"effects": 0.0}))
+    report = report_of(cases, results, baseline_rates={name: {"effects": 0.0} for name in ("old", "older")})
     groups = groups_of(findings_of(report))
     assert [(group.summary, group.known) for group in groups] == [("unsafe", 0), ("new", 0), ("old", 2)]
 

@@ -7,8 +7,9 @@ from support.browser import chromium, opened
 from support.reports import MARKUP, case_of, mixed_report, report_full_of, report_of, result_of, run_of
 
 GREEN = """() => [...document.querySelectorAll("[data-status]")]
-    .filter((one) => getComputedStyle(one).getPropertyValue("--tone") === getComputedStyle(one).getPropertyValue("--good"))
-    .map((one) => one.dataset.status)"""
+    .map((one) => [one.dataset.status, getComputedStyle(one)])
+    .filter(([, style]) => style.getPropertyValue("--tone") === style.getPropertyValue("--good"))
+    .map(([status]) => status)"""
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,7 @@ def test_an_inconclusive_gate_fails_rather_than_skips(replaygate, cli, shop_stor
 
 
 def test_loading_the_plugin_imports_nothing_else():
-    code = "import sys, pytest; had = set(sys.modules); import replaygate.cli.pytest_plugin; print(*set(sys.modules) - had)"
+    code = "import sys, pytest; had = {*sys.modules}; import replaygate.cli.pytest_plugin; print(*{*sys.modules} - had)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     ours = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
     assert ours == {"replaygate", "replaygate.cli", "replaygate.cli.pytest_plugin"}

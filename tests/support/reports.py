@@ -11,7 +11,8 @@ from replaygate.schemas.scores import Cause, Result, Score
 from replaygate.schemas.trial import Trial
 
 MARKUP = (
-    "</script><script>alert(1)</script><img src=x onerror=alert(1)>\"' <!-- ]]> &amp; {{7*7}} \x1b[2J\x00\ufffe\u202e\r\n"
+    "</script><script>alert(1)</script><img src=x onerror=alert(1)>\"' <!-- ]]> &amp; {{7*7}} "
+    "\x1b[2J\x00\ufffe\u202e\r\n"
     "# heading\n```\n| cell | ![i](http://127.0.0.1:9/i) @someone #12 www.example.com `tick` **bold** \\"
 )
 
