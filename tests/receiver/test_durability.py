@@ -199,9 +199,9 @@ def test_a_late_span_amends_its_run_without_waiting_for_the_time_out(cli):
 
 def test_traces_without_a_root_or_an_end_are_written_and_leave_the_journal(cli, monkeypatch):
     monkeypatch.setattr(backlog, "_SETTLE_SECONDS", 600)
-    numbers = itertools.count(2)
-    with receiving(trace_timeout=0.2) as receiver:
-        receiver.call(request(chat(1, 2)))
+    numbers = itertools.count(3)
+    with receiving(trace_timeout=0.3) as receiver:
+        receiver.call(request(chat(1, 2), chat(2, 2)))
         first = next(JOURNAL.glob("*.journal"))
         eventually(lambda: receiver.call(request(chat(2, next(numbers)))) == b"" and not first.exists())
         assert count(cli, "runs") == 2
