@@ -102,7 +102,7 @@ def _print(calibration: Calibration, judged: list[str]) -> None:
         "Floors: " + (", ".join(f"{rubric} {floor:.1%}" for rubric, floor in calibration.floors.items()) or "none"),
     ]
     if untried := [change.name for change in calibration.changes if not change.verdicts]:
-        lines.append(f"No case has a place for: {', '.join(untried)}")
+        lines.append(f"Not tried, since no replay has a place for them: {', '.join(untried)}")
     if calibration.trusted:
         lines.append(f"The judge now decides on: {', '.join(calibration.trusted)}")
     if advisory := [rubric for rubric in judged if rubric not in calibration.trusted]:

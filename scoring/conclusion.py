@@ -70,7 +70,8 @@ def _findings(
     """Gravest first."""
 
     def named(verdict: Verdict) -> str:
-        return " and ".join(r.rubric for r in decision.rubrics if r.verdict == verdict and not r.advisory)
+        names = [r.rubric for r in decision.rubrics if r.verdict == verdict and not r.advisory]
+        return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
     def collapses(verdict: Verdict, what: str) -> Iterator[tuple[Verdict, str]]:
         for c in decision.collapses:

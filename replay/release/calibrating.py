@@ -67,9 +67,12 @@ async def calibrate(bench: Bench, baseline: Baseline, changes: Sequence[Change],
         pool = ModelPool(config.replay)
         opened.push_async_callback(pool.close)
         scorer = Scorer(config, CappedModels(pool, wallet) if wallet else pool, bench.versions, baseline.candidate)
+        sound = rounds[unchanged.name, "benign"]
+        # A gate comes first, since it notices an outage before every case is sent.
+        await _gate(unchanged.name, sound[0], bench, baseline, None)
+        await sound[0]([(case, 0) for case in bench.cases])
         for kind in faults.KINDS:
-            planted = _with_fault(kind, rounds[unchanged.name, "benign"], bench, scorer)
-            rounds[f"planted {kind.replace('_', ' ')}", "regression"] = list(planted)
+            rounds[f"planted {kind.replace('_', ' ')}", "regression"] = list(_with_fault(kind, sound, bench, scorer))
 
         async def gate_all(calibration: Calibration) -> list[Gated]:
             return [
@@ -97,7 +100,7 @@ async def calibrate(bench: Bench, baseline: Baseline, changes: Sequence[Change],
         return summary(await gate_all(summary([], *thresholds)), *thresholds)
 
 
-async def _gate(name: str, own: _Round, bench: Bench, baseline: Baseline, calibration: Calibration) -> Decision:
+async def _gate(name: str, own: _Round, bench: Bench, baseline: Baseline, calibration: Calibration | None) -> Decision:
     settings = bench.config.gate.model_copy(update={"seed": bench.config.gate.seed + own.seed})
     comparison = Comparison(bench.cases, baseline, bench.config.model_copy(update={"gate": settings}), calibration)
     while jobs := comparison.next_jobs():
@@ -108,13 +111,9 @@ async def _gate(name: str, own: _Round, bench: Bench, baseline: Baseline, calibr
 
 
 def _with_fault(kind: str, rounds: Sequence[_Round], bench: Bench, scorer: Scorer) -> Iterator[_Round]:
-    """No rounds, if no case has a place for the fault."""
-    config, mode = bench.config, bench.candidate.mode
-    places = [
-        case.id
-        for case in bench.cases
-        if faults.plant(kind, case, faults.recorded_trial(case, mode), config, random.Random(0))
-    ]
+    """No rounds, if no trial of the first has a place for the fault: a gate cannot miss what is not there."""
+    config, trials = bench.config, rounds[0].results
+    places = [c.id for c in bench.cases if faults.plant(kind, c, trials[c.id, 0].trial, config, random.Random(0))]
     count = min(len(places), math.ceil(config.calibrate.share * len(bench.cases)))
     for sound in rounds if places else ():
         chosen = set(random.Random(f"{kind} {sound.seed}").sample(places, count))

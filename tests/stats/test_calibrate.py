@@ -1,5 +1,7 @@
 import json
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +85,12 @@ def test_a_floor_is_the_noise_that_sampling_does_not_explain(beyond_sampling, fl
 
     found = floors([Gated("", "benign", [decision() for _ in range(400)])], margin=0.1)
     assert found.get("facts", 0) == pytest.approx(floor, abs=0.005)
+
+
+def test_in_trajectory_mode_a_fault_that_could_not_be_planted_is_no_miss(cli, shop_store, model, project):
+    for name in ("plain_agent.py", "shop_backend.py"):
+        shutil.copy(Path(__file__).parents[2] / "examples" / name, project)
+    cli("freeze")
+    cli("baseline", "--agent", "plain_agent:answer", "--repeats", 1)
+    cli("calibrate", "--agent", "plain_agent:answer", "--gates", 1)
+    assert saved(project)["misses"]["errors"] == 0 < saved(project)["misses"]["gates"]
