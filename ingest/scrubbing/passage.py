@@ -41,8 +41,7 @@ class Passage:
                     changes[raw] = "".join(pieces) + raw[done:]
                 while start > limit:
                     raw, plain = next(texts)
-                    tokens: dict[str, str] = {}
-        offset = limit + 1
+                    offset = limit + 1
                     limit = offset + len(plain)
                 pieces, done, decoded, numbers = [], 0, self._decoded.get(raw), None
             value = spelling = text[start:end]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from replaygate.ingest.scrubbing import names
+from replaygate.ingest.scrubbing.roles import words_of
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
 from replaygate.schemas.dates import DATE
@@ -110,6 +111,8 @@ def _take(kind: str, fewest_digits: int, scan: Scan, start: int, end: int) -> No
 
 def _take_id(scan: Scan, start: int, end: int) -> None:
     value = scan.text[start:end]
+    if not _DIGIT.search(value) and all(word in COMMON_WORDS for word in words_of(value) or [""]):
+        return  # `order_id=order_id` in code, or a description.
     if " " in value and not _DIGIT.search(value):
         _take_person(scan, start, end)
     else:

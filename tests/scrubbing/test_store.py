@@ -123,7 +123,7 @@ def test_forget_reaches_what_a_journal_holds(cli, send):
     send(chat(3, BOB))
     store = Store("store")
     journal = Journal(default_folder(store), store)
-    journal.append("traces", chat(1, ADA).SerializeToString())
+    journal.append(journal.frames.pack("traces", chat(1, ADA).SerializeToString()))
     journal.close()
     cli("forget", "ada@mail.org")
     assert len(requests(cli)) == 2
