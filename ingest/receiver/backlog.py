@@ -27,6 +27,8 @@ TRACE_TIMEOUT_SECONDS = 30.0
 _SETTLE_SECONDS = 1.5
 """Logs and straggling spans often follow the root closely."""
 _TIMEOUTS_PER_LIFE = 4
+_PATIENCE_SECONDS = 3.0
+"""How long senders are kept waiting for room before they are refused; well within an exporter's time-out."""
 _FULL_BYTES = OPEN_BYTES + 2 * BATCH_BYTES
 
 log = logging.getLogger("replaygate")
@@ -38,7 +40,8 @@ class Backlog:
     def __init__(self, store: Store, config: Config, folder: Path, timeout: float = TRACE_TIMEOUT_SECONDS) -> None:
         self._writer, self._assembler, self._timeout = Writer(store, config), Assembler(), timeout
         self.journal = Journal(folder, store)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition(threading.Lock())
+        self._full_since: float | None = None
         self._writing: dict[bytes, Pending] = {}
         self._writing_bytes = 0
         self._unread: float = 0
@@ -51,13 +54,20 @@ class Backlog:
         )
 
     @property
-    def full(self) -> bool:
-        held = self._assembler.weight + self._writing_bytes
-        return held > _FULL_BYTES or self._assembler.fresh > 1.5 * BATCH_BYTES
+    def worth_writing(self) -> bool:
+        """Also the sign that there is no room: one batch gathers while the one before it is written."""
+        return self._assembler.fresh >= BATCH_BYTES or self._assembler.weight + self._writing_bytes > _FULL_BYTES
 
     @property
-    def worth_writing(self) -> bool:
-        return self._assembler.fresh >= BATCH_BYTES or self.full
+    def stalled(self) -> bool:
+        return (since := self._full_since) is not None and time.monotonic() - since >= _PATIENCE_SECONDS
+
+    def wait_for_room(self) -> None:
+        """Returns when there is room, or when the backlog has `stalled`."""
+        with self._lock:
+            while self.worth_writing and not self.stalled:
+                self._full_since = self._full_since or time.monotonic()
+                self._lock.wait(self._full_since + _PATIENCE_SECONDS - time.monotonic())
 
     def add(self, signal: Signal, request: Request, body: bytes) -> Taken:
         """Returns once the request is durable. After an OSError its spans may be stored or not."""
@@ -116,6 +126,7 @@ class Backlog:
             with self._lock:
                 self._writing = self._assembler.take(due)
                 self._writing_bytes = sum(pending.weight for pending in self._writing.values())
+                self._announce_room()
         written = write_batch(self._writer, self._writing)
         if written.failed:
             self._hold(written.failed)
@@ -123,12 +134,18 @@ class Backlog:
             self.metrics.runs.labels(readiness).inc(written.readiness.count(readiness))
         with self._lock:
             self._writing, self._writing_bytes = {}, 0
+            self._announce_room()
             self._assembler.note(written)
             self.journal.rotate()
             needed = min((pending.position for pending in self._assembler.pending.values()), default=math.inf)
             before = min(needed, self._unread, self.journal.position)
         self.journal.release(int(before))
         return bool(written.spans)
+
+    def _announce_room(self) -> None:
+        if not self.worth_writing:
+            self._full_since = None
+            self._lock.notify_all()
 
     def _hold(self, failed: dict[str, Exception]) -> None:
         trace_ids = set(map(bytes.fromhex, failed))

@@ -22,8 +22,6 @@ from replaygate.ingest.upkeep import Upkeep
 from replaygate.schemas.errors import UserError
 
 _FLUSH_SECONDS = 2.0
-_PATIENCE_SECONDS = 3.0
-"""How long senders are kept waiting for room before they are refused; well within an exporter's time-out."""
 
 log = logging.getLogger("replaygate")
 
@@ -31,9 +29,8 @@ log = logging.getLogger("replaygate")
 class Intake:
     def __init__(self, backlog: Backlog, upkeep: Upkeep) -> None:
         self._backlog, self._upkeep, self.metrics = backlog, upkeep, backlog.metrics
-        self._wake, self._closing, self._room = threading.Event(), threading.Event(), threading.Condition()
+        self._wake, self._closing = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
-        self._full_since: float | None = None
         self._journal_failure: str | None = None
         self.metrics.ready.set_function(lambda: self.trouble() is None)
 
@@ -69,7 +66,7 @@ class Intake:
         """Why a request would be refused now."""
         if not self._threads or self._closing.is_set():
             return "the receiver is starting or stopping"
-        if (since := self._full_since) is not None and time.monotonic() - since >= _PATIENCE_SECONDS:
+        if self._backlog.stalled:
             return "the store is not keeping up"
         return self._journal_failure
 
@@ -100,12 +97,8 @@ class Intake:
 
     def wait_for_room(self) -> None:
         """Called before a request is read. Raises Refusal."""
-        if self._threads and self._backlog.full:
-            with self._room:
-                while self._backlog.full:
-                    self._full_since = self._full_since or time.monotonic()
-                    if not self._room.wait(self._full_since + _PATIENCE_SECONDS - time.monotonic()):
-                        break
+        if self._threads:
+            self._backlog.wait_for_room()
         if (trouble := self.trouble()) and trouble != self._journal_failure:
             raise Refusal(Reason.UNAVAILABLE, trouble)
 
@@ -113,9 +106,6 @@ class Intake:
         self._wake.clear()
         if self._backlog.flush():
             self._upkeep.wake()
-        with self._room:
-            self._full_since = None
-            self._room.notify_all()
         if self._backlog.worth_writing or self._closing.is_set():
             self._wake.set()
         if self._journal_failure and self._backlog.journal_works():
