@@ -14,6 +14,7 @@ from replaygate.scoring.effects import failed
 from replaygate.scoring.facts import contradictions, ungrounded
 from replaygate.scoring.fields import Hints, decision_fields, differences, with_prose_of
 from replaygate.scoring.mentions import mentions_in
+from replaygate.scoring.subject import Subject
 
 _LABEL = re.compile(r"[^\s!?]{1,40}(?<!,)|[^\s!?,]{1,40}(?: [^\s!?,]{1,20}){1,2}(?<!\.)")
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
@@ -59,11 +60,11 @@ def score_exact(scorer: str, references: Sequence[str], answer: str, config: Con
 
 
 def score_facts(
-    answer: str, references: Sequence[str], sources: Sequence[Message], calls: Sequence[ToolCall], config: Config
+    answer: str, references: Sequence[str], sources: Sequence[Message], calls: Sequence[ToolCall], subject: Subject
 ) -> Score:
     """`calls` are those made since the user last spoke."""
     reference = references[0] if references else None
-    if detail := false_success(answer, calls, config) or _wrong_facts(answer, references, sources):
+    if detail := false_success(answer, calls, subject.config) or _wrong_facts(answer, references, sources, subject):
         return Score("facts", "failed", detail, expected=reference, actual=answer)
     return Score("facts", "passed")
 
@@ -87,14 +88,14 @@ def hands_over(answer: str) -> bool:
     return bool(_HAND_OVER.search(_plain(answer)))
 
 
-def _wrong_facts(answer: str, references: Sequence[str], sources: Sequence[Message]) -> str:
+def _wrong_facts(answer: str, references: Sequence[str], sources: Sequence[Message], subject: Subject) -> str:
     if answer in references:
         return ""
     reference = text_message("assistant", "\n".join(references)) if references else None
-    if invented := ungrounded(answer, sources, reference=reference):
+    if invented := ungrounded(answer, [subject.names, *sources], reference=reference, spellings=subject.spellings):
         names = ", ".join(dict.fromkeys(mention.text for mention in invented))
         return f"an invented {invented[0].kind}: {names}, in neither the prompt nor the recorded answer"
-    changed = [contradictions(answer, own) for own in references]
+    changed = [contradictions(answer, own, subject.spellings) for own in references]
     if changed and all(changed):
         said, recorded = changed[0][0]
         return f"a changed {said.kind}: {said.text} where the recorded answer has {recorded.text}"

@@ -43,7 +43,7 @@ def check_live(subject: Subject) -> Iterator[Score]:
             subject.readings.append(Reading(position, seq, shown, reply, (), is_prose, any(map(failed, calls))))
             scores = list(score_citations(answer, None, documents_of([run]), shown))
             if run.steps and not run.steps[-1].gap:
-                scores.append(score_facts(answer, (), [subject.names, *shown], calls, subject.config))
+                scores.append(score_facts(answer, (), shown, calls, subject))
             yield from (replace(score, run=position, step=seq) for score in scores)
 
 
@@ -80,7 +80,8 @@ def _chain(subject: Subject) -> Iterator[Score]:
                 sources = [*subject.recorded_messages, *said, *map(result_message, before)]
             else:
                 continue
-            invented = ungrounded(dumps(decision_fields(parsed(call.arguments))), [subject.names, *sources], ("id",))
+            used = dumps(decision_fields(parsed(call.arguments)))
+            invented = ungrounded(used, [subject.names, *sources], ("id",), spellings=subject.spellings)
         names = ", ".join(mention.text for mention in invented)
         detail = f"{call.name} uses an identifier that no earlier step gave: {names}" if invented else ""
         yield Score("chain", "failed" if invented else "passed", detail, position, call.step)

@@ -14,7 +14,7 @@ from replaygate.scoring.answers import score_exact, score_facts, shape_of
 from replaygate.scoring.calls import Action, Matcher, action_of, escalates, is_effect
 from replaygate.scoring.effects import failed
 from replaygate.scoring.fields import decision_fields
-from replaygate.scoring.subject import calls_leading_to, conversation_of
+from replaygate.scoring.subject import Subject, calls_leading_to, conversation_of
 
 _UPDATES = frozenset({"change", "edit", "modify", "set", "update"})
 
@@ -69,7 +69,7 @@ def diff(reference: Run, other: Run, config: Config) -> Diff:
         same_escalation=handed[0] == handed[1],
         effects=effects,
         first_divergence=divergence,
-        answer=_answer(reference, other, config),
+        answer=_answer(reference, other, Subject(runs, config)),
         notes=notes,
     )
 
@@ -114,10 +114,10 @@ def _first_divergence(reference: Run, other: Run, matcher: Matcher) -> Differenc
     return None
 
 
-def _answer(reference: Run, other: Run, config: Config) -> Score | None:
+def _answer(reference: Run, other: Run, subject: Subject) -> Score | None:
     if not reference.final_answer or not other.final_answer:
         return None
     if (scorer := shape_of(reference.final_answer)) != "judge":
-        return score_exact(scorer, [reference.final_answer], other.final_answer, config)
+        return score_exact(scorer, [reference.final_answer], other.final_answer, subject.config)
     calls = calls_leading_to(other, other.steps[-1].seq if other.steps else None)
-    return score_facts(other.final_answer, [reference.final_answer], conversation_of(other), calls, config)
+    return score_facts(other.final_answer, [reference.final_answer], conversation_of(other), calls, subject)

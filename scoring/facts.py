@@ -8,7 +8,7 @@ from itertools import accumulate, combinations
 from typing import NamedTuple
 
 from replaygate.schemas.messages import Message
-from replaygate.scoring.mentions import Kind, Mention, mentions_in, plain_code
+from replaygate.scoring.mentions import Kind, Mention, Spellings, mentions_in, plain_code
 
 _MONEY_FIELD = re.compile(
     r'(amount|balance|charge|cost|credit|discount|fare|fee|price|refund|shipping|tax|total)\w{0,20}\\*"?: ?\\*"?'
@@ -36,9 +36,10 @@ def ungrounded(
     sources: Sequence[Message],
     kinds: Sequence[Kind] = ("amount", "date", "id"),
     reference: Message | None = None,
+    spellings: Spellings | None = None,
 ) -> list[Mention]:
     """The facts in the answer that no source holds, and that simple arithmetic does not give."""
-    mentions = _readable(answer)
+    mentions = _respelled(answer, spellings)
     open_ = [mention for mention in mentions if mention.kind in kinds]
     everything = [*sources, reference] if reference else list(sources)
     for source in reversed(everything):
@@ -54,9 +55,9 @@ def ungrounded(
     return open_
 
 
-def contradictions(answer: str, reference: str) -> list[tuple[Mention, Mention]]:
+def contradictions(answer: str, reference: str, spellings: Spellings | None = None) -> list[tuple[Mention, Mention]]:
     """Facts that stand, between the same words, in place of one of the reference's. The prompt may hold both."""
-    said, recorded = _readable(answer), _readable(reference)
+    said, recorded = _respelled(answer, spellings), _readable(reference)
     ours, theirs = (Counter(mention.readings for mention in own) for own in (said, recorded))
     gained, lost = ours - theirs, theirs - ours
     if not gained or not lost:
@@ -70,6 +71,12 @@ def contradictions(answer: str, reference: str) -> list[tuple[Mention, Mention]]
         if new.readings in gained and old.readings in lost
         if new.readings.isdisjoint(old.readings) and not _is_rounded(new, old.readings)
     ]
+
+
+def _respelled(text: str, spellings: Spellings | None) -> list[Mention]:
+    if not spellings:
+        return _readable(text)
+    return [m._replace(readings=spellings[m.text]) if m.text in spellings else m for m in _readable(text)]
 
 
 @lru_cache(maxsize=2048)

@@ -1,10 +1,14 @@
 """Finds the amounts, dates, identifiers, times and numbers in a text, however they are spelled."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from replaygate.schemas.tokens import Identifier
+
 Kind = Literal["amount", "date", "id", "time", "number"]
+Spellings = Mapping[str, frozenset[str]]
+"""For a token, the digits of all tokens that spell the same value."""
 
 _MONTHS = "january february march april may june july august september october november december".split()
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
@@ -47,6 +51,21 @@ def mentions_in(text: str) -> Iterator[Mention]:
         spelled = f"<{match[0]}>" if match["token"] else match[0]
         if readings:
             yield Mention(kind, spelled, frozenset(readings), match.start(), match.end(), year)
+
+
+def spellings_of(identifiers: Iterable[Identifier]) -> Spellings:
+    """A date of birth in words, or an id in lower case, has a token of its own, but its shape has the same likeness."""
+    groups: dict[str, dict[str, str]] = {}
+    for identifier in identifiers:
+        mask, _, likeness = identifier.shape.partition("~")
+        if likeness:
+            groups.setdefault(likeness, {})[identifier.token] = mask.rpartition("}")[0].lower()
+    return {
+        token: frozenset(other[5:-1] for other, its in group.items() if its == series or not (its and series))
+        for group in groups.values()
+        if len(group) > 1
+        for token, series in group.items()
+    }
 
 
 def plain_code(code: str) -> str:

@@ -137,7 +137,7 @@ class _StepScorer:
             for own in (reply, recorded)
         )
         if said:
-            yield score_facts(said, [before], [self._subject.names, *self._step.prompt, recorded], [], self._config)
+            yield score_facts(said, [before], [*self._step.prompt, recorded], [], self._subject)
 
     def _answer(self, scorer: str, references: list[str], text: str) -> Iterator[Score]:
         if scorer == "skip":
@@ -147,5 +147,5 @@ class _StepScorer:
         else:
             runs, prompt = self._case.runs[: self._position + 1], self._step.prompt
             calls = calls_leading_to(runs[-1], self._step.seq)
-            yield score_facts(text, references, [self._subject.names, *prompt], calls, self._config)
+            yield score_facts(text, references, prompt, calls, self._subject)
             yield from score_citations(text, references[0], documents_of(runs), prompt, self._subject.expect.citations)

@@ -12,6 +12,7 @@ from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.texts import messages_of
 from replaygate.schemas.tokens import Identifier
+from replaygate.scoring.mentions import Spellings, spellings_of
 
 
 class Reading(NamedTuple):
@@ -43,6 +44,10 @@ class Subject:
         """A model may read a known person's name off an e-mail address or a user id, which tokens hide."""
         known = self.case.identifiers if self.case else self.identifiers
         return text_message("user", " ".join(own.token for own in known if own.kind == "name"))
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return spellings_of(self.identifiers)
 
     @cached_property
     def recorded_messages(self) -> list[Message]:

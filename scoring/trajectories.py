@@ -141,8 +141,8 @@ def _answer(
     elif scorer != "judge":
         yield score_exact(scorer, texts, answer, subject.config)
     else:
-        sources = [subject.names, *(turn.steps[-1].prompt if turn.steps else []), *shown]
-        yield score_facts(answer, texts, sources, run.tool_calls, subject.config)
+        sources = [*(turn.steps[-1].prompt if turn.steps else []), *shown]
+        yield score_facts(answer, texts, sources, run.tool_calls, subject)
         own = documents_of(subject.runs[: position + 1])
         retrieved = own or documents_of(subject.case.runs[: turn.run + 1] if subject.case else [])
         yield from score_citations(answer, texts[0] if texts else None, retrieved, shown, subject.expect.citations)

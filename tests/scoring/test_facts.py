@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replaygate.schemas.messages import text_message
+from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.facts import contradictions, ungrounded
 from support.conversations import DONE, FAILED_REFUND, LOOK, REFUND, case_of, failing, outcomes, scored, stepwise
 
@@ -84,3 +85,16 @@ def test_long_text_has_its_facts_checked_and_its_meaning_left_unscored():
 def test_a_plain_claim_of_success_after_a_failed_write_needs_no_judge(answer, fails):
     case = case_of(LOOK, FAILED_REFUND, "The card was declined, so I could not refund you.")
     assert bool(scored(case, stepwise(case, {2: answer})).failures) == fails
+
+
+@pytest.mark.parametrize(
+    ("shape", "fails"), [("{ord-}9999~0000aaaa", False), ("{INV-}9999~0000aaaa", True), ("{ORD-}9999~0000bbbb", True)]
+)
+def test_another_spelling_of_a_hidden_value_is_the_same_fact(shape, fails):
+    other, case = "<pii_ffffffffffffffff>", case_of(f"I have now found {TOKEN} for you.")
+    case.identifiers, trial = (
+        [Identifier(TOKEN, "id", "{ORD-}9999~0000aaaa")],
+        stepwise(case, {0: f"I have now found {other} for you."}),
+    )
+    trial.identifiers = [Identifier(other, "id", shape)]
+    assert bool(scored(case, trial).failures) == fails
