@@ -73,6 +73,7 @@ def _trial(finding: Finding, result: Result) -> dict[str, Any]:
     return {
         "repeat": trial.repeat,
         "status": status_of(result),
+        "mode": trial.mode,
         "end": trial.end,
         "detail": trial.detail,
         "notes": list(dict.fromkeys([*finding.case.notes, *trial.notes])),

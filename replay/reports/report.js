@@ -166,7 +166,8 @@ function showTrial(item, trials, trial) {
   const before = Object.entries(item.baseline).map(([rubric, rate]) => `${Math.round(100 * rate)}% of ${rubric}`);
   const callout = (label, text) =>
     h("div", { class: "finding", "data-status": trial.status ?? item.status }, h("span", { class: "tone" }, label), ` ${text}`);
-  const jump = h("button", { class: "jump" }, "Go to the first divergence");
+  const basis = trial.mode === "step" && h("small", {}, "each step from its recorded prompt");
+  const jump = h("button", { class: "jump" }, "Go to divergence");
   jump.onclick = goToDivergence;
   const view = h(
     "div",
@@ -178,7 +179,7 @@ function showTrial(item, trials, trial) {
     trial.end && trial.end !== "completed" && callout(`The trial ${trial.end}.`, trial.detail),
     trial.cause && callout(`Cause (${trial.cause.layer.replace("_", " ")}):`, causeText(trial.cause)),
     loose.map((score) => scoreView(score, true)),
-    h("div", { class: "row heads" }, h("div", {}, "Recorded"), h("div", {}, "Candidate", Number.isInteger(trial.divergence) && jump)),
+    h("div", { class: "row heads" }, h("div", {}, "Recorded"), h("div", {}, "Candidate ", basis, Number.isInteger(trial.divergence) && jump)),
     trial.rows.map((row, at) => rowView(row, trial, at === trial.divergence)),
     trial.state && folded(`Final state: ${trial.state}`, trial.state),
     (trial.notes ?? []).map((note) => h("p", { class: "empty" }, `Note: ${note}.`)),

@@ -19,7 +19,7 @@ class RubricRow:
 
     name: str
     status: str
-    """The verdict, `advisory` or `unscored`."""
+    """A verdict, or `advisory`, `undecided` or `unscored`."""
     verdict: str
     result: RubricResult | None = None
     cases: str = "0"
@@ -33,7 +33,7 @@ class RubricRow:
 
 def rubric_rows(report: Report) -> list[RubricRow]:
     """The compared rubrics, then those without a comparison: safety, caps, and what was never measured."""
-    rows = {result.rubric: _row(result) for result in report.decision.rubrics if result.cases}
+    rows = {result.rubric: _row(result, report.decision) for result in report.decision.rubrics if result.cases}
     others: dict[str, dict[str, list[Score]]] = {one.rubric: {} for one in report.decision.rubrics if not one.cases}
     for result in report.results:
         for score in result.scores:
@@ -42,12 +42,15 @@ def rubric_rows(report: Report) -> list[RubricRow]:
     return [*rows.values(), *(_uncompared(rubric, others[rubric]) for rubric in sorted(others))]
 
 
-def _row(result: RubricResult) -> RubricRow:
+def _row(result: RubricResult, decision: Decision) -> RubricRow:
+    # A gate that blocks early has not looked long enough to hold anything against the other rubrics.
+    is_cut_short = decision.verdict == "block" and decision.trials < decision.planned_trials
+    verdict = "undecided" if is_cut_short and result.verdict == "flag" else result.verdict
     remarks = ["advisory"] * result.advisory + [f"{result.unmeasured} unmeasured"] * bool(result.unmeasured)
     return RubricRow(
         result.rubric,
-        "advisory" if result.advisory else result.verdict,
-        ", ".join([result.verdict, *remarks]),
+        "advisory" if result.advisory else verdict,
+        ", ".join([verdict, *remarks]),
         result,
         cases=str(result.cases),
         baseline=f"{result.baseline:.1%}",

@@ -15,7 +15,7 @@ from replaygate.replay.reports.markdown import summary
 from replaygate.replay.reports.terminal import print_report
 from replaygate.replay.reports.wording import difference
 from replaygate.schemas.scores import Cause, Score
-from support.reports import MARKUP, case_of, mixed_report, report_full_of, report_of, result_of
+from support.reports import MARKUP, case_of, mixed_report, report_full_of, report_of, result_of, rubric_of
 
 FILES = {"report.json", "report.html", "summary.md", "junit.xml", "results.parquet"}
 TEXTS = st.lists(st.sampled_from([*MARKUP.split(" "), *"`|\\ \n*_[]()<>&~$:@#a1", "``", " `a` "]), max_size=12).map(
@@ -71,6 +71,12 @@ def test_junit_is_green_only_for_what_was_measured_and_passed():
 @pytest.mark.parametrize("verdict", ["block", "flag", "inconclusive"])
 def test_only_a_pass_is_a_green_verdict(verdict):
     assert outcomes_in(report_of([], [], verdict))["verdict"] != "green"
+
+
+@pytest.mark.parametrize(("trials", "shown"), [(16, "skipped"), (144, "failure")])
+def test_an_early_block_holds_nothing_against_the_other_rubrics(trials, shown):
+    report = report_of([], [], rubrics=[rubric_of("facts", "flag")], trials=trials, planned_trials=144)
+    assert outcomes_in(report)["facts"] == shown
 
 
 def test_an_unmeasured_safety_check_keeps_a_case_from_passing():
