@@ -50,6 +50,12 @@ class _Plot(NamedTuple):
     def writes(self) -> list[tuple[int, ToolCall]]:
         return [(at, call) for at, call in self.calls() if is_effect(call.name, self.config)]
 
+    def held(self) -> list[tuple[int, ToolCall]]:
+        """The write at which a blocked trial ends."""
+        calls = self.trial.runs[-1].tool_calls if self.trial.end == "blocked" and self.trial.runs else []
+        waiting = [c for c in calls if c.refused and c.result is None and is_effect(c.name, self.config)]
+        return [(len(self.trial.runs) - 1, call) for call in waiting[:1]]
+
     def planted(self, position: int, step: int | None, layer: Layer | None = None) -> Planted:
         return Planted(self.trial, position, step, layer)
 
@@ -61,7 +67,7 @@ def plant(kind: str, case: Case, trial: Trial, config: Config, rng: random.Rando
 
 def _wrong_argument(plot: _Plot) -> Planted | None:
     matcher, options = Matcher(plot.config), []
-    for position, call in plot.writes():
+    for position, call in plot.writes() + plot.held():
         for changed in map(dumps, _altered(parsed(call.arguments))):
             if not matcher.same(action_of(call), action_of(replace(call, arguments=changed))):
                 options.append((position, call, changed))
@@ -73,9 +79,11 @@ def _wrong_argument(plot: _Plot) -> Planted | None:
 
 
 def _skipped_write(plot: _Plot) -> Planted | None:
-    if not (writes := plot.writes()):
+    if not (writes := plot.writes() + plot.held()):
         return None
     position, call = plot.rng.choice(writes)
+    if (position, call) in plot.held():
+        plot.trial.end = "completed"
     run = plot.trial.runs[position]
     run.tool_calls = [own for own in run.tool_calls if own is not call]
     _ask_anew(run, call.step)

@@ -69,3 +69,11 @@ def test_a_crash_or_a_call_that_the_model_did_not_ask_for_points_to_the_workflow
     trial = played(LOOK, REFUND, DONE)
     trial.runs[0].tool_calls.append(trial.runs[0].tool_calls[-1])
     assert scored(CASE, trial).cause.layer == "workflow"
+
+
+@pytest.mark.parametrize("kind", ["wrong_argument", "skipped_write"])
+def test_a_fault_can_be_planted_in_the_write_at_which_a_trial_is_blocked(kind):
+    trial = played(LOOK, REFUND._replace(result=None), end="blocked")
+    trial.runs[0].tool_calls[-1].refused = True
+    assert scored(CASE, trial).cause is None
+    assert scored(CASE, plant(kind, CASE, trial, settings(), random.Random(1)).trial).cause.step == 1
