@@ -151,7 +151,7 @@ class Bench:
         for project in self.projects:
             (project.folder / "replaygate.toml").unlink(missing_ok=True)
         row("`freeze --size 500`", "freeze", "--size", "500", bare=BARE_FREEZE)
-        row("`canary`", "canary", "2", "--window", "3650d", statuses=VERDICTS)
+        row("`canary`, over a day", "canary", "2", statuses=VERDICTS)
         row("`rehydrate`, of an unknown token", "rehydrate", "<pii_0123456789abcdef>")
         for question, query in QUERIES:
             row(f"`sql`: {question}", "sql", query, bare=query)
