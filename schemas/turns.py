@@ -37,6 +37,8 @@ def turns_of(runs: Sequence[Run]) -> list[Turn]:
         history, said = _split(main[0].prompt) if main else ([], "")
         resumes = turns and main and not said
         if not resumes and (request := run.request or said):
+            if not said:  # The run began in the middle of the turn.
+                history = history[: max((at for at, one in enumerate(history) if one.role == "user"), default=0)]
             turns.append(Turn(run=position, request=request, history=history))
         if not turns:
             continue

@@ -13,14 +13,19 @@ from replaygate.schemas.turns import UserScript, turns_of
 from replaygate.scoring.models import ModelError, Models
 
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
-_REQUEST = re.compile(r"\b(?:please|kindly) (?:provide|confirm|tell|give|share|specify|send|enter|clarify)\b")
+_REQUEST = re.compile(
+    r"\b(?:please|kindly) (?:provide|confirm|tell|give|share|specify|send|enter|clarify)\b|\bi(?:'ll| will)? need (?:your|to know)\b"
+)
+_PURPOSE = re.compile(
+    r"^(?:to|in order to|if|before|once) [^,]*,|\b(?:so (?:that )?(?:i|we)|and (?:i|we)(?:'ll| will))\b.*"
+)
 _COURTESY = re.compile(r"\b(?:anything|something|what|how) else\b|\b(?:further|other|more) (?:help|assist|question)")
 _OFFER = re.compile(r"\b(?:would you like|do you want|do you need|shall i|should i|want me to|(?:can|may) i help)\b")
 _CONSENT = re.compile(r"\b(?:confirm|proceed|go ahead|continue)|\b(?:shall|should) i\b|\blike me to\b")
 _FILLER = frozenset(
     "a about an and any are as assist at be can could did do does for from further give have help how i if in is it "
     "kindly know let like may me my need of on or please provide send share so specify tell that the these this to "
-    "us want was we what when where which who will wish with would you your".split()
+    "details information ll those us want was we what when where which who will wish with would you your".split()
 )
 _SAME = dict.fromkeys(("number", "reference", "identifier", "code"), "id")
 _STEM = 5
@@ -63,6 +68,7 @@ def fits(answer: str, recorded: str, reply: str | None, writes_left: bool) -> bo
     questions = [question for question in questions if not _COURTESY.search(question)]
     if reply is None and not writes_left:
         questions = [question for question in questions if not _OFFER.search(question)]
+    questions = [_PURPOSE.sub("", question) for question in questions]
     before = " ".join(_questions(recorded)).lower()
     if _CONSENT.search(before):
         questions = [question for question in questions if not _CONSENT.search(question)]

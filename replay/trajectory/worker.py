@@ -13,7 +13,7 @@ import stat
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -110,10 +110,11 @@ def _serve(control: socket.socket, guard: Guard, agent: Agent | None, name: str)
 
 
 def _kill(child: int) -> None:
-    os.kill(child, signal.SIGKILL)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    for kill in (os.kill, os.killpg):
+        with suppress(ProcessLookupError, PermissionError):
+            kill(child, signal.SIGKILL)
+    with suppress(ChildProcessError):  # The agent's module may have had children reaped for it.
+        os.waitpid(child, 0)
 
 
 def _preload(modules: list[str], own_package: str) -> None:
@@ -139,6 +140,7 @@ def _play(descriptor: int, agent: Agent | None, name: str) -> NoReturn:
         heard = gate.hear()
         while isinstance(heard, Speak):
             answer = agent(heard.messages)
+            answer = _collected(answer) if inspect.isasyncgen(answer) else answer
             text = _text(loop.run(answer) if inspect.isawaitable(answer) else answer)
             heard = gate.ask(Answer(text, busy=bool(loop.tasks()) or _other_threads()))
         # What the agent left running would have gone on in production, so its calls count.
@@ -173,6 +175,10 @@ class _Loop:
 
 def _other_threads() -> bool:
     return threading.active_count() > 1 and sum(not thread.daemon for thread in threading.enumerate()) > 1
+
+
+async def _collected(pieces: AsyncIterator[Any]) -> str:
+    return "".join([_text(piece) async for piece in pieces])
 
 
 def _text(answer: Any) -> str:
