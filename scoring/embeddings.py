@@ -1,5 +1,6 @@
 """Turns texts into vectors, with a local model or a provider's."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
@@ -14,13 +15,16 @@ Encode = Callable[[list[str]], Iterable[Sequence[float]]]
 _BATCH = 32
 # Within the 8,192 tokens that OpenAI's models take. Local models read less still.
 _LONGEST_TEXT = 8000
+_LOADING = threading.Lock()
 
 
 def embed(model: str, texts: Sequence[str]) -> NDArray[np.float32]:
     """A row of length 1 for each text. `model` is `local:NAME` or `openai:NAME`. Blocks, and may raise ModelError."""
     if not texts:
         return np.empty((0, 0), np.float32)
-    encode, clipped = _encoder(model), [text[:_LONGEST_TEXT] or " " for text in texts]
+    with _LOADING:
+        encode = _encoder(model)
+    clipped = [text[:_LONGEST_TEXT] or " " for text in texts]
     rows = [row for start in range(0, len(clipped), _BATCH) for row in encode(clipped[start : start + _BATCH])]
     vectors = np.array(rows, np.float32)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

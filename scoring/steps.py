@@ -67,12 +67,12 @@ class _StepScorer:
             return
         calls = list(map(action_of, reply.calls))
         references: list[str] = []
-        is_prose = False
+        is_prose, rejected = False, None
         if is_moot or ruling.scorer == "skip":
             yield Score("tool_choice", "unscored", MOOT if is_moot else "it is skipped")
         elif ruling.scorer == "not_equals":
             yield not_equals(ruling.answer or recorded_answer(recorded), calls, reply.text, self._config, self._matcher)
-            is_prose = not calls
+            is_prose, rejected = not calls, (ruling.answer or recorded).text
         elif ruling.scorer == "should_escalate":
             has_tool = can_escalate(list(definitions(self._step.tools)), self._config)
             yield should_escalate(calls, reply.text, self._config, has_tool)
@@ -89,7 +89,7 @@ class _StepScorer:
                 is_prose = scorer == "judge"
         troubled = is_prose and any(map(failed, calls_leading_to(self._case.runs[self._position], self._step.seq)))
         reading = Reading(self._position, self._step.seq, self._step.prompt, reply, references, is_prose, troubled)
-        self._subject.readings.append(reading)
+        self._subject.readings.append(reading._replace(rejected=rejected))
 
     def _decision(self, options: list[list[Action]], calls: list[Action], reply: Message) -> Iterator[Score]:
         matcher, wanted = self._matcher, options[0]

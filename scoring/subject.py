@@ -26,6 +26,8 @@ class Reading(NamedTuple):
     is_prose: bool = False
     """No assertion settles what it means."""
     follows_failure: bool = False
+    rejected: str | None = None
+    """An answer that a person has ruled wrong."""
 
 
 @dataclass

@@ -135,7 +135,10 @@ def _answer(
     scorer = (chosen or subject.expect.scorer or shape_of(texts[0])) if texts else "judge"
     troubled = any(map(failed, run.tool_calls))
     reply = text_message("assistant", answer)
-    subject.readings.append(Reading(position, _last_step(run), shown, reply, texts, scorer == "judge", troubled))
+    rejected = turn.answer if ruling.scorer == "not_equals" else None
+    subject.readings.append(
+        Reading(position, _last_step(run), shown, reply, texts, scorer == "judge", troubled, rejected)
+    )
     if scorer == "skip":
         yield Score("meaning", "unscored", "it is skipped")
     elif scorer != "judge":

@@ -6,6 +6,7 @@ import pytest
 
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import text_message
+from replaygate.scoring.drafting import rejected
 from replaygate.scoring.embeddings import embed
 from replaygate.scoring.models import ModelError, Reply
 from replaygate.scoring.scorer import Scorer
@@ -136,3 +137,12 @@ def test_a_local_model_tells_a_paraphrase_from_another_subject(request):
     )
     assert vectors[0] @ vectors[0] == pytest.approx(1, abs=1e-4)
     assert vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.2
+
+
+def test_the_judge_is_shown_a_rejected_answer():
+    case, judge = case_of("We never give refunds, sorry."), ScriptedJudge(NO)
+    case.expect = rejected(case, settings())
+    assert outcomes(scored(case, stepwise(case, {0: "Sorry, refunds are never given."}), JUDGE, judge), "meaning") == [
+        "failed"
+    ]
+    assert json.loads(judge.prompts[0][1].text)["rejected"] == "We never give refunds, sorry."
