@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from functools import partial
+from functools import cache, partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
@@ -141,6 +141,7 @@ class Bench:
                 for project, run in oldest.items()
             ]
             query = partial(self.projects[-1].output, sys.executable, "-c", BARE, bare)
+            query = cache(query) if bare is BARE_FREEZE else query  # It is slow enough to measure once.
             self.row(name, [*cells, (lambda: float(query())) if bare else str])
 
         row("`runs`", "runs", bare="FROM runs ORDER BY start_ns DESC LIMIT 20")

@@ -59,7 +59,7 @@ def test_an_outage_in_mid_write_loses_and_doubles_nothing(cli, bucket, shop_file
 
     def outage(method, path):
         if refused or (method == "PUT" and re.search("/(messages|spans|vault)/", path)):
-            refused.append(path)
+            refused.append((method, path))
             return "refuse"
         return None
 
@@ -68,7 +68,7 @@ def test_an_outage_in_mid_write_loses_and_doubles_nothing(cli, bucket, shop_file
         bucket.fault = outage
         assert client.post(shop_file.read_bytes()).status == 200
         # Unless killed, the receiver outlasts its storage client's own retries, and starts the write again.
-        eventually(lambda: refused if killed else any("manifest" in path for path in refused))
+        eventually(lambda: refused and (killed or (refused.count(refused[0]) > 5 and refused[-1][0] == "GET")))
         if killed:
             client.process.kill()
             client.process.wait()
