@@ -137,7 +137,7 @@ def _lines(found: Survey) -> Iterator[str]:
             yield "side_effect = false  # REVIEW: the name suggests a read."
         else:
             yield "side_effect = true  # REVIEW: counted as a write, since the name does not suggest a read."
-        if tool.match_on:
+        if tool.calls and tool.match_on:
             yield f"match_on = [{', '.join(map(_string, tool.match_on))}]"
 
 

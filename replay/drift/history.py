@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from replaygate.replay.documents import read_json, write_json
 from replaygate.schemas.decision import Versions
+from replaygate.schemas.errors import UserError
 
 FORMAT = 1
 HISTORY_FILE = "history.json"
@@ -80,7 +81,10 @@ class History(Struct, kw_only=True):
 
 def read_history(folder: Path) -> list[Night]:
     path = folder / HISTORY_FILE
-    return read_json(path, History, FORMAT).nights if path.exists() else []
+    try:
+        return read_json(path, History, FORMAT).nights if path.exists() else []
+    except UserError as error:
+        raise UserError(f"{error} Or move it away, to begin a new history.") from None
 
 
 def comparable(nights: list[Night], epoch: str) -> list[Night]:

@@ -60,7 +60,7 @@ def test_without_a_store_it_says_how_to_get_one(cli):
 
 @given(st.text(min_size=1) | st.sampled_from(['a"]\n[scoring', "mcp.get_user", "a\\b", "\x7f", "注文"]), st.text())
 def test_any_name_survives_and_an_unclear_one_is_a_write(name, argument):
-    tool = Tool(name)
+    tool = Tool(name, calls=1)
     tool.note({argument: 1})
     config = parse_config(config_text(Survey(1, [tool], {})).encode(), "draft")
     assert list(config.tools) == [name] and config.tools[name].match_on == (argument,)
