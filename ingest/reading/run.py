@@ -104,7 +104,7 @@ def _add_outcome(run: Run, root: Span, agent: Span, spans: Sequence[Span]) -> No
         run.request = run.request or _request(agent.inputs)
         if run.terminal_state == "unknown" and (answer := _answer(agent.output)):
             run.final_answer, run.terminal_state = answer, "answered"
-    if root.is_error or agent.is_error:
+    if any(span.is_error and span.role in ("agent", "other") for span in (root, agent)):
         run.terminal_state = "error"
 
 

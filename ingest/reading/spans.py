@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from replaygate.ingest.dialects import DIALECTS
@@ -13,7 +14,7 @@ from replaygate.ingest.otlp import Request
 from replaygate.ingest.reading.dialect import Hook
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.history import History
-from replaygate.ingest.reading.values import Values, attributes_of
+from replaygate.ingest.reading.values import Values, attributes_of, value_of
 from replaygate.schemas.jsontext import as_text, dumps
 from replaygate.schemas.texts import texts_of
 from replaygate.schemas.trace import Span, Trace
@@ -36,6 +37,7 @@ class TraceReader:
         self.has_root = False
         self._history = History()
         self._values = Values()
+        self._messages: dict[tuple[str | bytes, ...], Span] = {}
         self._logs_at: dict[int, int] = {}
 
     def add_span(self, raw: Any, resource: str, scope: str) -> None:
@@ -67,9 +69,21 @@ class TraceReader:
             return
         at = min(raw.time_unix_nano or raw.observed_time_unix_nano, _LATEST_NS)
         parent = raw.span_id.hex() or None
+        position = self._logs_at[at] = self._logs_at.get(at, -1) + 1
+        # Where each message is a log record, every model call logs the whole history again.
+        body = raw.body.SerializeToString()
+        content = (
+            (raw.event_name, resource, scope, body, *[p.SerializeToString() for p in raw.attributes]) if body else ()
+        )
+        if same := self._messages.get(content):
+            moved = replace(same, span_id=record_id, parent_span_id=parent, start_ns=at, end_ns=at, position=position)
+            self.spans[record_id] = moved
+            return
         span = Span(record_id, parent, raw.event_name, "log", at, at, False, None, resource, scope, is_log=True)
-        span.position = self._logs_at[at] = self._logs_at.get(at, -1) + 1
+        span.position = position
         self._add(span, raw, self._log_draft, _read_log)
+        if content and span.role == "message":
+            self._messages[content] = span
 
     def trace(self) -> Trace:
         return in_order(self.trace_id, self.spans.values())
@@ -95,7 +109,7 @@ class TraceReader:
 
     def _log_draft(self, span: Span, raw: Any) -> Draft:
         attributes = self._values.attributes(raw.attributes)
-        if (body := self._values.body(raw.body)) is not None:
+        if (body := value_of(raw.body)) is not None:
             if "body" in attributes:
                 attributes["attribute.body"] = attributes["body"]
             attributes["body"] = body

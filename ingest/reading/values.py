@@ -36,7 +36,6 @@ class Values:
     """Converts once each structured value that the records of a trace repeat."""
 
     def __init__(self) -> None:
-        self._bodies: dict[bytes, Any] = {}
         self._items: dict[bytes, str] = {}
 
     def attributes(self, pairs: Iterable[KeyValue]) -> dict[str, Any]:
@@ -45,13 +44,6 @@ class Values:
             (key := pair.key): (value := pair.value).string_value or value.int_value or self._other(key, value)
             for pair in pairs
         }
-
-    def body(self, value: AnyValue) -> Any:
-        """The result is shared, and must not be changed."""
-        key = value.SerializeToString()
-        if key not in self._bodies:
-            self._bodies[key] = value_of(value)
-        return self._bodies[key]
 
     def _other(self, key: str, value: AnyValue) -> Any:
         if key not in _REPEATED or not value.HasField("array_value"):

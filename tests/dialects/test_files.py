@@ -131,7 +131,7 @@ def test_odd_values_are_stored_beside_their_neighbours(cli):
     output = cli(
         "import", saved(document(*spans, span(20, spanId=""), span(21, endTimeUnixNano=2**70))), status=2
     ).output
-    assert "1 span" in output
+    assert "8-byte span id" in output
     assert cli.sql("SELECT count(*) AS n FROM spans") == [{"n": len(odd) + 1}]
     assert cli.sql("SELECT request FROM runs") == [{"request": "\ufffd"}]
 
