@@ -62,7 +62,7 @@ def requests_in(path: Path, start: int = 0, stop: int | None = None) -> Iterator
 
 
 def _opened(path: Path, stack: ExitStack) -> io.BufferedReader:
-    file = stack.enter_context(io.BufferedReader(io.FileIO(path), _BUFFER))
+    file: io.BufferedReader[Any] = stack.enter_context(io.BufferedReader(io.FileIO(path), _BUFFER))
     magic = file.peek(4)[:4]
     if magic.startswith(_GZIP):
         return io.BufferedReader(cast(Any, stack.enter_context(gzip.GzipFile(fileobj=file))))

@@ -35,10 +35,11 @@ def _read(draft: Draft) -> None:
 
 def _read_prompt(draft: Draft) -> None:
     attributes, span = draft.attributes, draft.span
-    if draft.gap or any(not message.parts for message in span.inputs):
+    sizes = [len(message.parts) for message in span.inputs]
+    if draft.gap or not all(sizes) or f"{_PROMPT}{sum(sizes) + 1}.message.role" in attributes:
         raw, draft.gap, span.inputs = (span.inputs, draft.gap), draft.gap or "no_content", []
         take_prompt(draft, _PROMPT, _message)
-        if draft.gap and raw[0]:
+        if draft.gap and raw[0] and (draft.gap == "no_content" or not all(sizes)):
             span.inputs, draft.gap = raw
         elif not span.inputs and (text := _only_text(attributes)):
             draft.offer_prompt([text_message("user", text)], "cut_short" if draft.is_cut(text) else flaw_of(text))
@@ -61,7 +62,10 @@ def _read_reply(draft: Draft) -> None:
     if replies and draft.span.output is None:
         parts = tuple(part for fields in replies.values() for part in _message(fields, "assistant").parts)
         reply = Message("assistant", parts)
-        if draft.dropped_attributes or any(flaw_of(part.content) or len(part.content) == draft.limit for part in parts):
+        # After a clipped prompt a reply is never compared, and it still tells which tools were called.
+        if (draft.dropped_attributes and not draft.gap) or any(
+            flaw_of(part.content) or len(part.content) == draft.limit for part in parts
+        ):
             draft.attributes["llm.output_messages"] = list(replies.values())
         else:
             draft.span.output = reply

@@ -36,7 +36,9 @@ def _read_reply(draft: Draft, replies: list[Fields]) -> None:
             parts.append(Part("reasoning", str(fields.get("content", ""))))
         else:
             parts += _message(fields, "assistant").parts
-    if parts and draft.span.output is None:
+    if any(draft.is_cut(part.content) for part in parts):
+        draft.attributes["gen_ai.completion"] = replies
+    elif parts and draft.span.output is None:
         draft.span.output = Message("assistant", tuple(parts))
 
 

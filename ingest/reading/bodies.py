@@ -62,11 +62,17 @@ def response(draft: Draft, value: Any) -> Any:
         draft.note_cut(value)
         return value
     key = next((key for key in _REPLY_KEYS if body.get(key) and isinstance(body[key], list | dict)), None)
-    if key is None and not ("content" in body or "tool_calls" in body):
+    # A model's own JSON may have a `content` or `choices` too.
+    content = body.get("content")
+    if key is None and not (
+        "role" in body or "tool_calls" in body or (isinstance(content, dict) and "parts" in content)
+    ):
         return value
     items = body[key] if key else body
     while isinstance(items, list) and items and isinstance(items[0], list):
         items = items[0]
+    if isinstance(items, list) and not (items and isinstance(items[0], dict)):
+        return value
     alternatives = key != "output" and isinstance(items, list) and len(items) > 1
     chosen = items[0] if key != "output" and isinstance(items, list) and items else items
     if isinstance(chosen, dict):

@@ -21,6 +21,7 @@ from replaygate.schemas.trace import Span
 ANSWER_TOOLS = ("final_answer", "final_result")
 """smolagents and pydantic-ai have the model give its answer as a call."""
 
+_MOST_STEPS_REVISITED = 64
 _RETRIES = "replaygate.retries"
 
 
@@ -74,14 +75,15 @@ def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> lis
 
 def _mark_unannounced_agents(asked: Sequence[Asked], steps: Sequence[Step]) -> None:
     """A model call between a tool call and its result, with other instructions, was made by that tool."""
+    spanned = [call for call in asked if call.seen_by and call.seen_by > call.step.seq + 1]
     done = 0
-    for call in asked:
-        if call.seen_by and call.seen_by > call.step.seq + 1:
-            for step in steps[max(call.step.seq + 1, done) : call.seen_by]:
-                same_level = (step.agent, step.depth) == (call.step.agent, call.step.depth)
-                if same_level and step.prompt and step.prompt[:1] != call.step.prompt[:1] and not step.gap:
-                    step.depth += 1
-            done = max(done, call.seen_by)
+    for call in spanned:
+        asker, span, end = call.step, call.span, call.seen_by or 0
+        for step in steps[max(asker.seq + 1, done) : end]:
+            during = span.start_ns <= step.start_ns <= span.end_ns if span else step.agent == asker.agent
+            if during and step.depth == asker.depth and not step.gap and step.prompt[:1] != asker.prompt[:1]:
+                step.depth += 1
+        done = done if span and end - asker.seq <= _MOST_STEPS_REVISITED else max(done, end)
 
 
 def _asked_call(asked: Asked) -> ToolCall:

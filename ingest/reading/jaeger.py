@@ -30,7 +30,7 @@ def _group(span: Json, trace: Json) -> Json:
 def _span(span: Json, tags: Json) -> Json:
     references = span.get("references") or []
     own = (r for r in references if r.get("refType") == "CHILD_OF" and r.get("traceID") == span.get("traceID"))
-    parent = next(own, {})
+    parent: Json = next(own, {})
     start = int(span.get("startTime") or 0) * 1000
     failed = tags.get("error") in (True, "true")
     return {

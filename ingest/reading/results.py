@@ -12,7 +12,8 @@ _FAILED = re.compile(
 )
 _DENIED = re.compile(
     re.escape(DENIED) + r"|User rejected the tool call|Tool execution was not approved|This tool call is rejected"
-    r"|[Tt]ool (?:call |execution )?(?:was )?(?:denied|rejected|cancelled by user)|The user doesn't want to proceed with"
+    r"|[Tt]ool (?:call |execution )?(?:was )?(?:denied|rejected|cancelled by user)"
+    r"|The user doesn't want to proceed with"
 )
 _MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta", "resultType"}
 _REFUSALS = frozenset(("deny", "denied", "refuse", "refused", "block", "blocked", "reject", "rejected"))

@@ -80,7 +80,8 @@ def _fill(run: Run, trace: Trace) -> None:
     run.resource = root.resource
     _add_attributes(run, [*reversed(tree.parents_first), root])
     _add_outcome(run, root, agent, spans)
-    decisions = [record.policy_decision for record in (*spans, *run.tool_calls) if record.policy_decision]
+    decisions = [span.policy_decision for span in spans if span.policy_decision]
+    decisions += [call.policy_decision for call in run.tool_calls if call.policy_decision]
     run.policy_decision = next(filter(is_refusal, decisions), decisions[-1] if decisions else None)
     run.traits = traits_of(run)
 

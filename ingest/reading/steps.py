@@ -10,6 +10,8 @@ from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
 
 _REBUILDABLE = (None, "server_history")
+_LONGEST_REBUILT = 4000
+"""In messages. Rebuilt prompts take room that grows with the square of the number of steps."""
 
 
 def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
@@ -52,6 +54,7 @@ def _step(seq: int, call: ModelCall, agents: Agents) -> Step:
         if agent.inputs and prompt and agent.scope == span.scope and agent.inputs[0].role == "system" != prompt[0].role:
             prompt = [agent.inputs[0], *prompt]
     system = prompt[0] if prompt and prompt[0].role == "system" else None
+    version = (agent.prompt_version if agent else None) or (version_of(system) if system else None)
     return Step(
         seq=seq,
         prompt=prompt,
@@ -63,7 +66,7 @@ def _step(seq: int, call: ModelCall, agents: Agents) -> Step:
         depth=agents.depth_in(call.owner),
         provider=span.provider,
         model=span.model or span.response_model,
-        prompt_version=span.prompt_version or (agent and agent.prompt_version) or (system and version_of(system)),
+        prompt_version=span.prompt_version or version,
         tools_version=version_of(tools) if tools else None,
         parameters=span.parameters,
         finish_reason=span.finish_reason,
@@ -99,7 +102,7 @@ def _rebuild(step: Step, prompt: list[Message], added: list[Message], askers: di
                 unanswered.append(part.id)
             elif part.type == "tool_result" and not _answers(part.id, unanswered):
                 asker = askers.get(part.id)
-                if asker is None or asker.reply is None:
+                if asker is None or asker.reply is None or len(asker.prompt) > _LONGEST_REBUILT:
                     step.gap = step.gap or "missing_history"
                     continue
                 if all(earlier.role == "system" for earlier in prompt):

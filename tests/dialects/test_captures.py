@@ -112,3 +112,19 @@ def test_show_prints_a_run_as_text_and_as_json(cli):
     assert (run["readiness"], run["final_answer"]) == ("replay_ready", real["final_answer"])
     assert [call["is_error"] for call in run["tool_calls"]] == [False, False]
     assert json.loads(run["retrievals"][0]["documents"]) == real["tool_calls"][0]["result"]["documents"]
+
+
+@pytest.mark.parametrize("path", files_in([CAPTURES.with_name("weather")]), ids=lambda path: path.name)
+def test_other_releases_with_sub_agents_hand_offs_and_reasoning(path):
+    """Each agent looks up two cities at once: itself, after a hand-off, or through an expert that it calls."""
+    runs = [run for run in runs_of(record for each in requests_in(path) for record in records_of(each)).values() if run]
+    assert runs
+    for run in runs:
+        assert (run.readiness, run.final_answer) == ("replay_ready", "Take a coat.")
+        assert not any(step.gap for step in run.steps)
+        *before, oslo, rome = run.tool_calls
+        assert [(parsed(call.arguments), parsed(call.result)["city"]) for call in (oslo, rome)] == [
+            ({"city": city}, city) for city in ("Oslo", "Rome")
+        ]
+        depths = {(): [0, 0], ("transfer_to_weatherman",): [0, 0, 0], ("ask_expert",): [0, 1, 1, 0]}
+        assert [step.depth for step in run.steps] == depths[tuple(call.name for call in before)]

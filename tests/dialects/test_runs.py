@@ -134,6 +134,19 @@ def test_a_model_call_inside_an_untraced_tool_is_a_sub_agent():
     assert [step.depth for step in run.steps] == [0, 1, 0]
 
 
+def test_an_agent_that_runs_during_a_tool_is_a_sub_agent_even_outside_its_span():
+    boss = [agent(1, "boss", until=9), chat(2, [HI], LOOK, parent=1), tool(3, "look", parent=1, until=7)]
+    expert = [agent(4, "expert", until=6), chat(5, [says("user", "Sub")], DONE, parent=4)]
+    run = read(*boss, *expert, chat(8, [HI, LOOK, shows("c1", "x")], DONE, parent=1))
+    assert [step.depth for step in run.steps] == [0, 1, 0]
+
+
+def test_flattened_messages_win_over_values_that_only_look_like_bodies():
+    reply = {"llm.output_messages.0.message.content": '{"choices": ["a"]}', "output.value": '{"choices": ["a"]}'}
+    run = read(span(1, {**flattened(range(3)), "input.value": '{"input": "m2"}', **reply}))
+    assert (texts(run.steps[0]), run.final_answer) == (["m0", "m1", "m2"], '{"choices": ["a"]}')
+
+
 def test_mcp_client_and_server_spans_are_one_call():
     mcp = {"mcp.method.name": "tools/call"}
     envelope = json.dumps({"content": [{"type": "text", "text": "No such id"}], "isError": True})
