@@ -34,7 +34,6 @@ def test_a_planted_fault_is_traced_to_its_layer_and_step(kind, mode):
     trial = recorded_trial(case, mode)
     for step in trial.runs[0].steps:
         step.model = "another"
-    # The seed picks a false success that is plain enough to be caught without a judge.
     untouched, fault = copy.deepcopy(trial), plant(kind, case, trial, settings(), random.Random(2))
     assert trial == untouched
     assert scored(case, trial).cause is None

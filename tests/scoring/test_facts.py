@@ -79,6 +79,8 @@ def test_long_text_has_its_facts_checked_and_its_meaning_left_unscored():
     ("answer", "fails"),
     [
         ("Your refund has been processed. If you need more, don't hesitate to ask!", True),
+        ("Good news: I took care of it.", True),
+        ("Which other card shall I send it to?", False),
         ("I'm sorry, the refund was not processed: the card was declined.", False),
     ],
 )
