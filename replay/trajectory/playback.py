@@ -55,21 +55,11 @@ class Playback:
 
     async def answer(self) -> protocol.Answer:
         """Waits for the agent's next answer. Raises `Ended` if none will come."""
-
-        def watch() -> None:
-            nonlocal timer
-            if (left := self._deadline - self._loop.time()) > 0:
-                timer = self._loop.call_later(min(left, self._config.trajectory.timeout), watch)
-            elif self._models.in_flight:
-                self.fail(Ended("errored", f"the model did not answer in {self._patience():g} s"))
-            else:
-                self.crash(f"the agent hung: it did nothing for {self._patience():g} s ([trajectory] timeout)")
-
-        timer = self._loop.call_later(self._config.trajectory.timeout, watch)
+        self._watch()
         try:
             answer = await self._answer
         finally:
-            timer.cancel()
+            self._timer.cancel()
         self.raise_if_ended()
         self._answer = self._loop.create_future()
         self.allow(self._patience())
@@ -77,6 +67,18 @@ class Playback:
         if outage := self._outage():
             raise outage
         return answer
+
+    def _watch(self) -> None:
+        left = self._deadline - self._loop.time()
+        self._timer = self._loop.call_later(min(left, self._config.trajectory.timeout), self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        if self._loop.time() < self._deadline:
+            self._watch()
+        elif self._models.in_flight:
+            self.fail(Ended("errored", f"the model did not answer in {self._patience():g} s"))
+        else:
+            self.crash(f"the agent hung: it did nothing for {self._patience():g} s ([trajectory] timeout)")
 
     def _patience(self) -> float:
         return max(self._config.trajectory.timeout, self._config.replay.timeout if self._models.in_flight else 0)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.playback import Playback
@@ -184,5 +184,4 @@ async def _readiness(control: socket.socket) -> protocol.Ready:
         if not (piece := await asyncio.get_running_loop().sock_recv(control, 65536)):
             return protocol.Ready(problem="its process ended; set [trajectory] show_output = true to see why")
         data += piece
-    ready: protocol.Ready = protocol.decode(data[start:])
-    return ready
+    return cast(protocol.Ready, protocol.decode(data[start:]))

@@ -14,7 +14,8 @@ from replaygate.scoring.models import ModelError, Models
 
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
 _REQUEST = re.compile(
-    r"\b(?:please|kindly) (?:provide|confirm|tell|give|share|specify|send|enter|clarify)\b|\bi(?:'ll| will)? need (?:your|to know)\b"
+    r"\b(?:please|kindly) (?:provide|confirm|tell|give|share|specify|send|enter|clarify)\b"
+    r"|\bi(?:'ll| will)? need (?:your|to know)\b"
 )
 _PURPOSE = re.compile(
     r"^(?:to|in order to|if|before|once) [^,]*,|\b(?:so (?:that )?(?:i|we)|and (?:i|we)(?:'ll| will))\b.*"

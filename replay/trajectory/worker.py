@@ -206,8 +206,6 @@ def _describe(error: BaseException) -> str:
 
 
 if __name__ == "__main__":
-    try:
+    with suppress(ConnectionError):  # The gate has gone.
         main(int(sys.argv[1]), msgspec.json.decode(sys.argv[2], type=Setup))
-    except ConnectionError:
-        pass  # The gate has gone.
     os._exit(0)  # Without the agent's exit handlers, which may flush or send.

@@ -114,3 +114,16 @@ def test_a_simulated_conversation_always_ends(model, reply, end):
     model.reply_with(lambda request: {"content": reply})
     [trial] = replay(ASKS_FIRST + '["What colour is it?"] * 9', REFUND, config=USER_MODEL)
     assert (trial.end, len(trial.runs)) == (end, 1)
+
+
+def test_an_answer_may_be_a_message_structured_output_or_a_stream():
+    source = """
+        async def pieces():
+            yield "Hel"
+            yield "lo"
+        def agent(messages):
+            forms = [{"role": "assistant", "content": "Hello"}, {"ok": True}, pieces(), (piece for piece in "Hi")]
+            return forms[int(messages[0]["content"])]
+    """
+    trials = replay(source, *(case(turn(number)) for number in "0123"))
+    assert list(map(answer, trials)) == ["Hello", '{"ok":true}', "Hello", "Hi"]

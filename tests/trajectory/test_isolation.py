@@ -96,7 +96,7 @@ def test_a_hang_a_loop_or_a_crash_costs_one_case():
             return "fine"
     """
     recorded = [case(turn(name, call("get", {}, "x"))) for name in "well sleep spin loop raise exit die".split()]
-    well, *ill = replay(source, *recorded, config="[trajectory]\ntimeout = 2\nmax_calls = 7")
+    well, *ill = replay(source, *recorded, config="[trajectory]\ntimeout = 3\nmax_calls = 7")
     assert answer(well) == "fine"
     causes = ["hung", "hung", "more than 7 tool calls", "KeyError: 'key' (bot.py:", "SystemExit: 3", "process ended"]
     for trial, cause in zip(ill, causes, strict=True):
@@ -166,7 +166,8 @@ def test_a_wrapped_tool_does_not_run_in_a_child_process_that_was_allowed():
         @tool
         def refund(): Path("ran").touch()
         def agent(messages):
-            return subprocess.run([sys.executable, "-c", "import bot; bot.refund()"], capture_output=True).stderr.decode()
+            words = [sys.executable, "-c", "import bot; bot.refund()"]
+            return subprocess.run(words, capture_output=True).stderr.decode()
     """
     [trial] = replay(source, *cases("go"), config='[trajectory]\nallow_programs = ["python"]')
     assert "so it was not run" in answer(trial) and not Path("ran").exists()

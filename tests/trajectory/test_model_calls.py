@@ -233,7 +233,8 @@ def test_the_agents_own_spans_are_read_once_and_never_exported(server):
         def agent(messages):
             with span("invoke_agent", **{"agent.name": "bot"}):
                 with span("retrieval", **{"retrieval.query.text": "tea", "retrieval.documents": '[{"id": "d1"}]'}): ...
-                with span("chat", **{"input.messages": said("user", "Hi"), "output.messages": said("assistant", "own")}): ...
+                content = {"input.messages": said("user", "Hi"), "output.messages": said("assistant", "own")}
+                with span("chat", **content): ...
                 with span("chat"):
                     body = json.dumps({"model": "m", "messages": messages}).encode()
                     urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
