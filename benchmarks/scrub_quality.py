@@ -46,7 +46,8 @@ WITH_RECORDS = [
     ],
     [
         '{"results": [{"po_number": "«id:PO######»", "buyer_email": "«email»", "lines": [{"sku": "«+sku»", "title": '
-        '"«+product»", "qty": «+count»}], "paid_with": "«card»", "billing": {"line1": "«street»", "city": "«+city»"}}]}',
+        '"«+product»", "qty": «+count»}], "paid_with": "«card»", '
+        '"billing": {"line1": "«street»", "city": "«+city»"}}]}',
         "«id:PO######» holds «+count» of «+product».",
     ],
 ]
@@ -132,9 +133,8 @@ def measure(templates: list[list[str]], rounds: int) -> None:
     for kind in sorted(total):
         print(f"  {kind:12} recall {gone[kind] / total[kind]:6.1%} of {total[kind]}")
     print(f"  {'all':12} recall {gone.total() / total.total():6.1%} of {total.total()}")
-    print(
-        f"  precision {rightly / replaced:.1%} of replaced characters; {1 - lost / working:.1%} of {working} working values kept"
-    )
+    print(f"  precision {rightly / replaced:.1%} of replaced characters")
+    print(f"  {1 - lost / working:.1%} of {working} working values kept")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ spellings of one value share, so that `ORD-48213`, `ord-48213` and `48213` get t
 
 import hashlib
 import re
+import string
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import count
@@ -25,10 +26,7 @@ _SERIES = re.compile(r"(?:[A-Za-z]{1,12}[_-]){1,3}(?=[A-Za-z]*\d)|[a-z]{2,4}_(?=
 _SHORT_SERIES = re.compile(r"(?:BILL|PAT|[B-DF-HJ-NP-TV-XZ]{1,4})[-_](?=[A-Z]?\d)|[A-Z](?=\d{6})|1Z(?=\w{16}$)")
 _HEX = re.compile(r"(?=.*\d)(?:[0-9a-f-]{16,}|[0-9A-F-]{16,})")
 _SEPARATORS = re.compile(r"[\W_]+")
-_MASK = str.maketrans(
-    "0123456789" + "".join(map(chr, (*range(65, 91), *range(97, 123)))) + '{}~\\"',
-    "9" * 10 + "A" * 26 + "a" * 26 + "-----",
-)
+_MASK = str.maketrans(string.digits + string.ascii_letters + '{}~%\\"', "9" * 10 + "a" * 26 + "A" * 26 + "-" * 6)
 _SHAPE = re.compile(r"(?:\{(.*?)\})?(.*?)(?:~([0-9a-f]{8}))?", re.DOTALL)
 _DRAWS_BEFORE_GROWING = 30
 

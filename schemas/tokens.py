@@ -13,6 +13,7 @@ import hmac
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from urllib.parse import quote as percent_encoded
 
 from msgspec import Struct
@@ -42,7 +43,9 @@ class Identifier(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def token_for(value: str, key: bytes) -> str:
-    return f"<pii_{hmac.digest(key, value.encode(errors='surrogatepass'), 'sha256')[:8].hex()}>"
+    mac = _keyed(key).copy()
+    mac.update(value.encode(errors="surrogatepass"))
+    return f"<pii_{mac.hexdigest()[:16]}>"
 
 
 def tokens_in(text: str) -> set[str]:
@@ -89,6 +92,12 @@ def restore(text: str, values: Mapping[str, str]) -> str:
         return "\\" * (slashes - own) + _escaped(value, match["style"], own.bit_length() - 1)
 
     return _SPELLED.sub(value_of, text) if "pii_" in text else text
+
+
+@lru_cache(maxsize=8)
+def _keyed(key: bytes) -> hmac.HMAC:
+    """Copying this takes half as long as setting the key up."""
+    return hmac.new(key, digestmod="sha256")
 
 
 def _escaped(value: str, style: str, depth: int) -> str:

@@ -4,7 +4,7 @@ import re
 import threading
 from functools import cache, lru_cache
 
-from replaygate.ingest.scrubbing import fields, forms, prose
+from replaygate.ingest.scrubbing import fields, forms, prose, tables
 from replaygate.ingest.scrubbing.roles import role_of, words_of
 from replaygate.ingest.scrubbing.scan import Reader, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
@@ -23,7 +23,7 @@ class Detector:
     def scan(self, text: str, narrow: bytes) -> Scan:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
         engine, scan = _engine(self._trigger), Scan(text)
-        readers = [*engine.readers, fields.Fields(self._role).read]
+        readers = [*engine.readers, fields.Fields(self._role).read, tables.Tables(self._role).read]
         for reader, end in engine.hits(narrow):
             readers[reader](scan, end)
         for pattern in self._patterns:
@@ -49,7 +49,7 @@ class _Engine:
             *((("" if cased else "(?i)") + re.escape(cue), read) for cue, cased, read in prose.readers()),
         ]
         self.readers = [read for _, read in triggers]
-        patterns = [pattern.encode() for pattern, _ in triggers] + [field_trigger.encode()]
+        patterns = [pattern.encode() for pattern, _ in triggers] + [field_trigger.encode(), tables.TRIGGER.encode()]
         self._database = hyperscan.Database()
         self._database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=0)
         self._lock = threading.Lock()

@@ -20,17 +20,18 @@ _STRING = (
     rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER})*+)"?"""
     rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER})*+)'?)"""
 )
-_NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]""")
+_NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]|["'] ?:""")
 _VALUE = re.compile(rf"""[ \t*`]*+(?:{_STRING}|(-?\d[\d.]*+)(?=\s*+[,}}\]])|([\[{{]))?""")
 _ONE_WORD = {
     "id": re.compile(r' ?"([A-Za-z_-]{0,40}+\d[\w-]{2,80}+)"[,}]'),
+    "birth_date": re.compile(r' ?"(\d{4}-\d\d-\d\d)"'),
     "name": re.compile(r' ?"([A-Z][a-z]{1,40}+)"[,}]'),
 }
-_ITEM = re.compile(rf"""\s*+(?:{_STRING}|(\d++)|null|None)\s*+,?""")
+_ITEM = re.compile(rf"""\s*+(?:{_STRING}|(-?\d[\d.]*+)|null|None)\s*+,?""")
 _NAMED_BACKWARDS = re.compile(r""":["']eulav["']\s*,["']([^"']+)["'] ?:["'](?:yek|eman|dleif|lebal|metsys|epyt)["']""")
 _OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "national_id", "postcode"}
 _OF_THINGS = words("""sku price description arguments args parameters input function score content variant stock
-    available category brand version model tool attributes hours rating""")
+    available category brand version model tool attributes hours rating quantity qty color colour size dose dosage""")
 _CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
 _LONGEST_VALUE = 300
 
@@ -62,11 +63,10 @@ class Fields:
             return
         if (role := self._role(key)) is None or (role == "working" and key[-1] in "rd"):
             return  # A thing's id or number is too frequent to note, and `forms` looks back for its key anyway.
-        if quoted and role in ("id", "name") and (word := _ONE_WORD[role].match(text, end)):
-            if word[1].lower() not in COMMON_WORDS:  # By far the most frequent case, so it takes a short cut.
-                scan.read_to = word.end(1)
-                scan.found.append((word.start(1), scan.read_to, role))
-                return
+        if role in _ONE_WORD and (word := _ONE_WORD[role].match(text, end)) and word[1].lower() not in COMMON_WORDS:
+            scan.read_to = word.end(1)  # By far the most frequent case, so it takes a short cut.
+            scan.found.append((word.start(1), scan.read_to, role))
+            return
         value = _VALUE.match(text, end)
         assert value is not None
         if (group := value.lastindex) is None:
@@ -81,9 +81,9 @@ class Fields:
             self._take_keys(scan, end, value.end())
 
     def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
-        if end - start > _LONGEST_VALUE and role not in ("secret", "token"):
+        if end - start > _LONGEST_VALUE and role not in ("secret", "token", "cookie"):
             return
-        if scan.text[start] in "[{" and _NESTED.match(scan.text, start):
+        if _NESTED.search(scan.text, start, end + 1):
             return  # JSON within JSON, whose own keys are read in their turn.
         if role in _CONTEXTUAL:
             role = self._in_context(scan, key_end, role, scan.text[start:end])
@@ -119,7 +119,10 @@ class Fields:
             return {"bare_id": "record", "bare_name": "known_name", "person": "record"}.get(above, above)
         subject = self._subject(scope)
         if role == "bare_name":
-            return {"person": "name", "thing": "working", "record": "known_name"}.get(subject or "", "known_name")
+            return {
+                "person": "name",
+                "thing": "working",
+            }.get(subject or "", "likely_name")
         return {"person": "id", "record": "id" if scope.under != "policies" else "serial", "thing": ""}.get(
             subject or "", "unclaimed_id"
         )
@@ -142,9 +145,11 @@ class Fields:
 @lru_cache(maxsize=1024)
 def _subject_by_keys(keys: tuple[str, ...]) -> str | None:
     if _OF_THINGS.intersection(word for key in keys for word in words_of(key)[-1:]):
-        return "record" if any(subject_of(" ".join(words_of(key)[:1])) == "person" for key in keys) else "thing"
+        return "person" if {"email", "birth_date", "name"}.intersection(map(role_of, keys)) else "thing"
     if _OF_PEOPLE.intersection(map(role_of, keys)) or {"age", "gender", "relationship"}.intersection(keys):
         return "person"
+    if "working" in map(role_of, keys):
+        return "thing"
     owned = any(role_of(key) in ("id", "person", "iban", "card") for key in keys)
     return "record" if owned or {"balance", "total"}.intersection(keys) else None
 

@@ -7,7 +7,7 @@ from functools import partial
 from replaygate.ingest.scrubbing.roles import words_of
 from replaygate.ingest.scrubbing.scan import Reader, Scan
 from replaygate.ingest.scrubbing.values import POSTCODE, take_address
-from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, QUANTITIES, STREET_TYPES, THINGS, UNITS, words
+from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, THINGS, UNITS, words
 from replaygate.schemas.shapes import series_of
 
 _LOCAL_BACKWARDS = re.compile(r"(?:[\w.+%-]|'(?=\w)){1,64}(?<![.+%'-])")
@@ -69,7 +69,7 @@ def readers() -> list[tuple[str, Reader]]:
     """Each trigger is a hyperscan pattern. It only has to be cheap, and to end within or just after the value."""
     return [
         (r"[^\s]@[\w\x80-\xff]", _read_at_sign),
-        (r"\d(?:[ ().-]{0,2}\d){7}[^0-9]", _read_digits),
+        (r"\d(?:[ ().-]{0,2}\d){8}[^0-9]", _read_digits),
         (r"\d\.\d{1,3}\.\d{1,3}\.\d|[0-9a-fA-F]::|:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:", _read_ip),
         (r"[^A-Za-z0-9][A-Z]{2}\d\d ?[A-Z0-9]{4} ?[A-Z0-9]{3}", _read_iban),
         (
@@ -107,10 +107,8 @@ def _read_at_sign(scan: Scan, end: int) -> None:
 
 def _read_digits(scan: Scan, end: int) -> None:
     text = scan.text
-    if end - 1 <= scan.read_to or (
-        text[end - 4] == "-" == text[end - 7] and text[end - 8].isdigit() and text[end - 12] not in "0123456789-"
-    ):
-        return  # Read already, or a date.
+    if end - 1 <= scan.read_to:
+        return
     before, after = _RUN_BACKWARDS.match(scan.backwards(end - 1, 100)), _RUN.match(text, end - 1)
     if not before or not after:
         return
@@ -121,18 +119,15 @@ def _read_digits(scan: Scan, end: int) -> None:
             continue
         if kind != "phone" or not re.search(r"^\+[\d ]+\.\d\d?$|^\+\d+\.\d+$", match[0]):
             scan.add(*match.span(), kind)
+    if after.end() - end > 60:
+        scan.read_to = max(scan.read_to, after.end() - 30)  # A long row of figures need not be read at each one.
 
 
 def _is_card(scan: Scan, match: re.Match[str]) -> bool:
     from stdnum import luhn
 
-    context = words_before(scan, match.start())
-    if (
-        not match["gap"]
-        and (THINGS.intersection(context[-2:]) or QUANTITIES.intersection(context[-1:]))
-        and "value" not in context
-        and context[-1:] in [(word,) for word in ("id", "sku", "ean", "upc", "ns", "time", "timestamp")]
-    ):
+    context = words_before(scan, match.start())[-2:]
+    if not match["gap"] and not {"item", "product", "variant", "sku", "ns", "time", "timestamp"}.isdisjoint(context):
         return False
     digits = re.sub(r"\D", "", match[0])
     return (len(digits) > 15 or digits[0] == "3") and bool(luhn.is_valid(digits))

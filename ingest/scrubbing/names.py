@@ -47,6 +47,15 @@ def take_if_known(scan: Scan, start: int, end: int) -> None:
         take(scan, start, end)
 
 
+def take_if_likely(scan: Scan, start: int, end: int) -> None:
+    """Nothing around the value says whose name it is. A few rare words with capitals are taken to be a person's."""
+    found, _ = _run(scan.text, start, any_case=False)
+    if len(found) > 1 and found[-1][1] == end and not any(_is_other_word(plain(scan.text[a:b])) for a, b, _ in found):
+        scan.guess(found)
+    else:
+        take_if_known(scan, start, end)
+
+
 def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -> None:
     """After `my name is` a name is certain. After `this is` it may be a firm, and one word `alone` anything."""
     found, goes_on = _run(scan.text, start, any_case=certain)

@@ -1,7 +1,7 @@
 """Finds every other place where a known value stands, and tells those from words and numbers that only equal it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
@@ -27,7 +27,7 @@ _NUMBER_BEGAN = re.compile(r" ?[$€£¥₹]|[.:/-]\d|-[ :\[,]")
 _OWNERS = PEOPLE | RECORDS
 
 
-def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str]) -> list[Finding]:
+def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: Iterable[Finding] = ()) -> list[Finding]:
     """`kinds` gives each known value's kind. Case, accents and separators may differ."""
     known: dict[bytes, _Known] = {}
     for value, kind in kinds.items():
@@ -38,9 +38,10 @@ def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str]) -> list[Fin
     if not known:
         return found
     text, folded, entries = scan.text, words_only(narrow), list(known.values())
-    matcher = BytesAhoCorasick(list(known), MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+    ends = {start: end for start, end, _ in located}
+    matcher = BytesAhoCorasick(list(known), MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA)
     for index, start, end in matcher.find_matches_as_indexes(folded):
-        if folded[end] != 32:
+        if folded[end] != 32 or ends.get(start + 1) == end:
             continue
         one = entries[index]
         if text.startswith(one.value, start + one.offset):

@@ -9,10 +9,10 @@ from replaygate.ingest.scrubbing.vocabulary import NAMES, PEOPLE, RECORDS, THING
 
 _LINK = r"is|are|was|were|as|be|should|would|must|might|it's|of|on|at|to|me|under|with|the|file|now|actually|reads"
 _NUMBER = r"ids?|numbers?|no\b\.?|num|nr|codes?|ref|reference|locator"
-_BETWEEN = rf"""(?:[ *:"'`(,=-]|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
+_BETWEEN = rf"""(?:[ *:`(,=-]|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
 _BEFORE_VALUE = re.compile(_BETWEEN)
 _BEFORE_CODE = re.compile(_BETWEEN + r"(?=[A-Za-z_-]{0,40}+\d|[A-Z]{5})")
-_BEFORE_NAME = re.compile(r"""[ ,*"(]{0,4}+\n{0,2}+(?:is |was )?[*"]{0,2}+(?=[^\W\d])""")
+_BEFORE_NAME = re.compile(r"""[ ,*(]{0,4}+\n{0,2}+(?:is |was )?[*"]{0,2}+(?=[^\W\d])""")
 _STATED = re.compile(r"""(?:(?:for|on|to) (?:\w+ ){1,3}?)?(?:is|was|to|as):? ["'`*]{0,2}+|(?=\d{3,8}\b)""")
 _WORD_BACKWARDS = re.compile(r" ?([A-Za-z]*)")
 _ANSWER = re.compile(r"(?=[A-Z]*\d+[A-Z]|\d{6})[A-Z\d]{6,20}(?![\w-]|[.,]\d)")
@@ -29,8 +29,8 @@ _ROLES = {
     "birth_date": "born|birth|dob|birthday|birthdate|d.o.b.",
     "national_id": "ssn|social security|passport|license|licence|national insurance|nhs|tax id|national id|medicare",
     "postcode": "zip|zipcode|postcode|postal|post code",
-    "id": """ending in|ending with|ends in|ends with|card ending|four digits|4 digits|last four|mrn|pnr|imei|iccid|vin
-        |username|sort code""",
+    "id": """ending in|ending with|ends in|ends with|card ending|account ending|four digits|4 digits
+        |last four|mrn|pnr|imei|iccid|vin|username|sort code""",
     "address": "address is|address to|live at|living at|reside at|moved to",
 }
 _SECRETS = "password|passcode|passphrase|pin|cvv|cvc|otp|security code|verification code|api key|access token|secret"

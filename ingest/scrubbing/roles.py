@@ -11,9 +11,10 @@ _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret.
 _ENDINGS = {
     "secret": """password passwd pwd passphrase passcode secret apikey accesskey secretkey privatekey signingkey
-        accountkey encryptionkey subscriptionkey licensekey authorization cookie credential cvv cvc securitycode pin
+        accountkey encryptionkey subscriptionkey licensekey authorization credential cvv cvc securitycode pin
         pincode otp totp verificationcode securityanswer accesstoken refreshtoken authtoken authorizationtoken idtoken
         apitoken bearertoken sessiontoken securitytoken csrftoken passwordhash""",
+    "cookie": "cookie",
     "token": "token auth bearer jwt signature sig",
     "name": """firstname lastname fullname middlename givenname familyname surname forename maidenname nickname
         legalname preferredname fname lname nameoncard nameonaccount billingname shippingname vorname nachname prenom
@@ -26,7 +27,7 @@ _ENDINGS = {
     "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
         driverlicense driverslicense drivinglicence licensenumber licencenumber nhs aadhaar cpf dni nie bsn pesel
         personnummer medicare medicaid""",
-    "id": """username userid login handle mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
+    "id": """username userid mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
         lastfourdigit sortcode macaddress""",
     "address": """address addr street streetname addressline housenumber apartment shipto billto strasse adresse
         direccion""",
@@ -81,7 +82,8 @@ def role_of(key: str) -> str | None:
     if last in _NAME_PARTS or last in _INHERITING:
         return None if before and before != "name" else "name_part" if last in _NAME_PARTS else "inherited"
     if last in PEOPLE or last in ("children", "people", "by", "to"):
-        return "person" if last != "to" or before in ("assigned", "ship", "deliver") else None
+        done = before.endswith("ed") and before not in ("sorted", "ordered", "grouped", "changed", "upgraded")
+        return "person" if last not in ("by", "to") or done or before in ("paid", "sent") else None
     if last in _CONTAINERS and before in RECORDS:
         return "record"
     return "record" if last in RECORDS else "working" if last in _LABELS else None
@@ -107,7 +109,7 @@ def _id_role(key: str, before: str, last: str) -> str | None:
     if last == "code":
         return "id" if before in ("booking", "confirmation", "reservation", "tracking", "customer", "member") else None
     if before in ("policy", "line", "record", "thread", "group", "chart"):
-        return "serial"
+        return None if key == "thread.id" else "serial"
     if before in _OWNERS:
         return "id"
     # Dotted keys are telemetry's own, where an unknown id is a machine's.

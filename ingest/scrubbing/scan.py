@@ -7,6 +7,8 @@ Finding = tuple[int, int, str]
 
 TAKEN = "\x01"
 """Fills the place of a token, so that nothing is found in scrubbed text a second time."""
+_SYNTAX = " \n\"'\\,:[]{}"
+"""A value that began or ended with one of these would match the JSON around another."""
 
 
 class Scan:
@@ -25,9 +27,11 @@ class Scan:
         """The end of the latest finding."""
 
     def add(self, start: int, end: int, kind: str) -> None:
-        if start < end and TAKEN not in self.text[start:end]:
-            self.found.append((start, end, kind))
-            self.read_to = end
+        value = self.text[start:end]
+        if (core := value.strip(_SYNTAX)) and TAKEN not in core:
+            start += value.index(core)
+            self.read_to = start + len(core)
+            self.found.append((start, self.read_to, kind))
 
     def guess(self, findings: list[Finding]) -> None:
         self.read_to = findings[-1][1]

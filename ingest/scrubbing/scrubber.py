@@ -31,6 +31,7 @@ class Scrubber:
         self._keep = {word.casefold() for value in config.keep for word in (value, *value.split())}
         self._keep_patterns = [re.compile(pattern) for pattern in config.keep_patterns]
         self._keep_kinds = set(config.keep_kinds)
+        self._exempts = bool(config.keep or config.keep_patterns or config.keep_kinds)
         self.identify = lru_cache(maxsize=16384)(self._identify)
         self._scan_repeated = lru_cache(maxsize=256)(self._scan_alone)
 
@@ -98,7 +99,7 @@ class Scrubber:
         given = {identifier.value: identifier for identifier in known if identifier.value}
         kinds = {value: identifier.kind for value, identifier in given.items()}
         located = scan.found
-        if exempt or self._keep or self._keep_patterns or self._keep_kinds:
+        if exempt or self._exempts:
             located = [
                 f for f in located if (value := text[f[0] : f[1]]) in given or not self._is_exempt(value, f[2], exempt)
             ]
@@ -106,11 +107,11 @@ class Scrubber:
         for start, end, kind in located:
             if kind == "secret" or text[start:end] not in kinds:
                 kinds[text[start:end]] = kind
-        others = set(occurrences(scan, passage.narrow, kinds)).difference(located)
-        if exempt or self._keep or self._keep_patterns or self._keep_kinds:
-            others = {
+        others = occurrences(scan, passage.narrow, kinds, located)
+        if exempt or self._exempts:
+            others = [
                 f for f in others if (value := text[f[0] : f[1]]) in kinds or not self._is_exempt(value, f[2], exempt)
-            }
+            ]
         findings = _apart([*located, *others])
         if scan.kept:
             kept = {position for start, end in scan.kept for position in range(start, end)}

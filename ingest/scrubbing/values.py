@@ -24,7 +24,8 @@ _UNQUOTED = {
         "birth_date": DATE.pattern,
         "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
         r"(?:[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
-        "secret token": r"(?:(?:Bearer|Basic|Token) )?(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
+        "secret token cookie": r"(?:(?:Bearer|Basic|Token) )?"
+        r"(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
     }.items()
     for role in roles.split()
 }
@@ -77,7 +78,11 @@ def read_unquoted(scan: Scan, start: int, role: str) -> None:
         value, count = match[1], len(scan.found)
         if role in ("id", "record", "serial", "card", "national_id") and not _fits_prose(scan, match, role):
             return
-        if role in ("secret", "token") and value.isalpha() and (_is_common(value) or text[match.end()] == " "):
+        if (
+            role in ("secret", "token", "cookie")
+            and value.isalpha()
+            and (_is_common(value) or text[match.end()] == " ")
+        ):
             return
         TAKERS[role](scan, *match.span(1))
         if len(scan.found) == count or role not in ("id", "record") or not (more := _AND.match(text, match.end())):
@@ -139,6 +144,8 @@ def _take_person(scan: Scan, start: int, end: int) -> None:
     value = scan.text[start:end]
     if names.looks_like_name(value) and not names.has_common_word(value):
         names.take(scan, start, end)
+    elif value.islower() and value.replace(".", "").isalpha() and scan.text[start - 1] in "\"'":
+        _take_id(scan, start, end)
     elif "@" not in value:
         _take_record(scan, start, end)
 
@@ -178,8 +185,13 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
         scheme, _, rest = value.partition(" ")
         if scheme in ("Bearer", "Basic", "Token") and rest:
             scan.add(end - len(rest), end, "secret")
-        elif shortest < 8 or " " not in value:
+        elif shortest < 8 or not re.fullmatch(r"[a-z_-]+|.* .*", value):
             scan.add(start, end, "secret")
+
+
+def _take_cookie(scan: Scan, start: int, end: int) -> None:
+    if "=" in scan.text[start:end] or " " not in scan.text[start:end]:
+        scan.add(start, end, "secret")
 
 
 def _note_working(scan: Scan, start: int, end: int) -> None:
@@ -198,7 +210,9 @@ TAKERS: dict[str, Taker] = {
     "name": names.take,
     "person_name": names.take,
     "known_name": names.take_if_known,
+    "likely_name": names.take_if_likely,
     "person": _take_person,
+    "cookie": _take_cookie,
     "email": _take_email,
     "address": take_address,
     "secret": partial(_take_secret, 3),

@@ -19,7 +19,8 @@ COMMON_WORDS = _listed("common_words.txt")
 """Words that are seldom names."""
 
 PEOPLE = words("""applicant attendee author beneficiary borrower buyer caller candidate cardholder child claimant
-    client clinician companion contact customer cust dependent doctor driver employee father guardian guest holder
+    client clinician companion contact counterparty
+    customer cust dependent doctor driver employee father guardian guest holder
     husband insured kin member mother nurse owner parent passenger patient pax payee payer person physician
     policyholder practitioner prescriber recipient requester resident sender shopper signer spouse student subscriber
     tenant traveler traveller user enduser visitor wife assignee""")
