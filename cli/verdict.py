@@ -28,9 +28,11 @@ _NEXT = {
 
 
 def conclude(report: Report, folder: Path | None) -> NoReturn:
-    print_report(report)
+    # Files first: a pipe that closes early must not cost the report.
     if folder:
         write_reports(report, folder)
+    print_report(report)
+    if folder:
         click.echo(f"The full report is {folder / 'report.html'}.", err=True)
     next_step(_NEXT[report.decision.verdict])
     sys.exit(exit_status(report))
