@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from replaygate.schemas.run import Run
 from replaygate.schemas.store.manifest import Manifest, Revision, Segment
-from replaygate.schemas.store.segments import each, read_rows, read_table
+from replaygate.schemas.store.segments import each, read_rows, read_table, reading_threads
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import (
     RUN_TABLES,
@@ -30,7 +30,7 @@ def locate(store: Store, manifest: Manifest, trace_ids: Collection[str]) -> Plac
         rows = read_table(store.files, segment, "vault", ["trace_id", "revision"])
         return _revisions(rows.filter(pc.is_in(rows["trace_id"], wanted)))
 
-    found = zip(manifest.segments, each(held, manifest.segments), strict=True)
+    found = zip(manifest.segments, each(held, manifest.segments, reading_threads(store.files)), strict=True)
     return {segment: revisions for segment, revisions in found if revisions}
 
 
@@ -94,8 +94,10 @@ def _revisions(rows: pa.Table) -> list[Revision]:
 
 
 def tables_at(store: Store, places: Places, names: Iterable[str]) -> dict[str, pa.Table]:
+    threads = reading_threads(store.files)
+
     def table(name: str) -> pa.Table:
-        parts = each(lambda segment: read_rows(store.files, segment, name, places[segment]), places)
+        parts = each(lambda segment: read_rows(store.files, segment, name, places[segment]), places, threads)
         return pa.concat_tables([SCHEMAS[name].empty_table(), *parts])
 
     return {name: table(name) for name in names}

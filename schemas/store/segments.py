@@ -27,12 +27,17 @@ _THREADS = 8
 _REVISION_COLUMN = 1
 
 
-def each(function: Callable[[T], R], items: Collection[T]) -> list[R]:
+def each(function: Callable[[T], R], items: Collection[T], threads: int = _THREADS) -> list[R]:
     """`map` on threads, for work that waits on a disk or a bucket, or that runs inside Arrow."""
     if len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def reading_threads(files: Files) -> int:
+    """Decoding a local file never waits, and threads beyond the cores only crowd each other's caches."""
+    return min(_THREADS, pa.cpu_count()) if files.folder else 2 * _THREADS
 
 
 def parquet_bytes(name: str, table: pa.Table) -> bytes:
