@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.case import Case
-from replaygate.schemas.shapes import stand_ins
+from replaygate.schemas.shapes import likeness, stand_ins
 from replaygate.schemas.texts import texts_of
 from replaygate.schemas.tokens import Identifier, restore
 
@@ -39,7 +39,15 @@ class Disguise:
         What stands in the case in clear stays in clear, or an answer would not match its own prompt.
         """
         changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=lambda value: value in self._text)
-        return changes, [replace(i, value=None) for token, i in found.items() if token not in self._own]
+        return changes, [self._without_value(i) for token, i in found.items() if token not in self._own]
+
+    def _without_value(self, identifier: Identifier) -> Identifier:
+        """Another spelling of a known value gets its likeness, which this scrubber's key may not give."""
+        own, shape = likeness(identifier.value or "", identifier.kind, b""), identifier.shape
+        for known in self._known:
+            if likeness(known.value or "", known.kind, b"") == own:
+                shape = "".join((shape.partition("~")[0], *known.shape.partition("~")[1:]))
+        return replace(identifier, value=None, shape=shape)
 
     @cached_property
     def _text(self) -> str:

@@ -37,7 +37,7 @@ class Texts(Generic[Record]):
 
     def __init__(self, record: Record) -> None:
         self._record: Record = record
-        self._messages = messages_of(record)
+        self._messages: list[Message] = messages_of(record)
         parts = [part for message in self._messages for part in message.parts]
         groups: list[Sequence[Holder]] = [parts]
         if isinstance(record, Trace):
@@ -45,7 +45,7 @@ class Texts(Generic[Record]):
         else:
             groups += ([record], record.steps, record.tool_calls, record.retrievals)
         texts = dict.fromkeys(
-            chain.from_iterable(chain.from_iterable(map(_texts_getter(type(g[0])), g) for g in groups if g))
+            chain.from_iterable(chain.from_iterable(map(_texts_getter(g[0].TEXTS), g) for g in groups if g))
         )
         self.all: list[str] = list(filter(None, texts))
         """Each text once."""
@@ -61,7 +61,7 @@ class Texts(Generic[Record]):
 
     def replaced(self, changes: Mapping[str, str]) -> Record:
         """A copy of the record in which each text that is a key of `changes` is replaced."""
-        record, unchanged, of_part = self._record, changes.keys().isdisjoint, _texts_getter(Part)
+        record, unchanged, of_part = self._record, changes.keys().isdisjoint, _texts_getter(Part.TEXTS)
         messages: dict[Any, Any] = {None: None}
         for message in self._messages:
             for part in message.parts:
@@ -104,15 +104,15 @@ def changes_by(rewrite: Callable[[str], str], texts: Iterable[str]) -> dict[str,
 
 
 @cache
-def _texts_getter(holder: type[Holder]) -> Callable[[Holder], tuple[str, ...]]:
-    return attrgetter(*holder.TEXTS)
+def _texts_getter(names: tuple[str, ...]) -> Callable[[Holder], tuple[str, ...]]:
+    return attrgetter(*names)
 
 
 def _copies(holders: Sequence[Flat], changes: Mapping[str, str]) -> list[Flat]:
     if not holders:
         return []
     copies, names = list(map(replace, holders)), holders[0].TEXTS
-    for holder, texts in zip(copies, map(_texts_getter(type(holders[0])), holders), strict=True):
+    for holder, texts in zip(copies, map(_texts_getter(names), holders), strict=True):
         for name in compress(names, map(changes.__contains__, texts)):
             force_setattr(holder, name, changes[getattr(holder, name)])
     return copies

@@ -96,7 +96,7 @@ def restore(text: str, values: Mapping[str, str]) -> str:
 
 @lru_cache(maxsize=8)
 def _keyed(key: bytes) -> hmac.HMAC:
-    """Copying this takes half as long as setting the key up."""
+    """Copying this is several times quicker than setting the key up."""
     return hmac.new(key, digestmod="sha256")
 
 

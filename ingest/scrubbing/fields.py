@@ -158,4 +158,6 @@ def _items(text: str, start: int) -> Iterator[tuple[int, int]]:
     while item := _ITEM.match(text, start):
         if item.lastindex:
             yield item.span(item.lastindex)
+        if not item[0].endswith(","):
+            return
         start = item.end()

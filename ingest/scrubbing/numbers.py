@@ -4,7 +4,7 @@ import re
 
 _ENDS_VALUE = re.compile(r"(?:\s|\\+[nrt])*+(?:[,}\])]|$)")
 _BETWEEN_VALUES = re.compile(r"(?:[\s\d.,:\[\]{}()+-]|\\+[nrt]|true|false|null|None|True|False|(?<=\d)[eE])*+")
-_OPENS_STRING = re.compile(r"""["']: ?\\*$""")
+_OPENS_STRING = re.compile(r"""\w\\*["']: ?\\*$""")
 
 
 class BareNumbers:

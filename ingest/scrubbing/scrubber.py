@@ -43,7 +43,7 @@ class Scrubber:
         `known` values are replaced wherever they stand, by the token that they come with.
         """
         reached = [Texts(record) for record in records]
-        conversations = {
+        conversations: dict[str, Identifier] = {
             conversation: self.identify(conversation, "id")
             for record in records
             for holder in _in_conversation(record)

@@ -9,6 +9,8 @@ from stdnum import luhn
 from stdnum.iso7064 import mod_97_10
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.replay.disguise import Disguise
+from replaygate.schemas.case import Case
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.shapes import stand_ins
 from replaygate.schemas.tokens import restore
@@ -63,3 +65,21 @@ def test_more_values_than_a_shape_has_room_for_stay_distinct():
     scrubber = Scrubber(b"k" * 32, ScrubConfig())
     values = stand_ins([scrubber.identify(str(number), "id") for number in range(10)], "3 or 4")
     assert len(set(values.values()) - {"3", "4"}) == 10
+
+
+def test_a_disguise_hides_what_it_showed_without_the_key():
+    scrubber = Scrubber(b"k" * 32, ScrubConfig())
+    born, borrowed = scrubber.identify("1990-04-05", "birth_date"), scrubber.identify("ORD-48213", "id")
+    case = Case(id="c", task="t", trajectory="", traits=[], runs=[], identifiers=[born])
+    disguise = Disguise(case, Scrubber(b"other", ScrubConfig()), {})
+    disguise.adopt([borrowed])
+    text = f"{born.token} {borrowed.token}"
+    shown = disguise.show(text)
+    respelled = f"{date.fromisoformat(shown[:10]):%d %B %Y}"
+    changes, new = disguise.hide([shown, respelled])
+    assert "1990-04-05" not in shown
+    assert changes[shown] == text
+    assert {i.token: (i.shape[-8:], i.value) for i in new} == {
+        borrowed.token: (borrowed.shape[-8:], None),
+        changes[respelled]: (born.shape[-8:], None),
+    }
