@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from replaygate.cli.init_config import Survey, Tool, config_text
 from replaygate.schemas.config import load_config, parse_config
+from replaygate.schemas.tool_names import looks_read_only
 
 DOCS = Path(__file__).parents[2] / "docs"
 WORKFLOW = Path(".github/workflows/replaygate.yml")
@@ -64,7 +65,7 @@ def test_any_name_survives_and_an_unclear_one_is_a_write(name, argument):
     tool.note({argument: 1})
     config = parse_config(config_text(Survey(1, [tool], {})).encode(), "draft")
     assert list(config.tools) == [name] and config.tools[name].match_on == (argument,)
-    assert config.tools[name].side_effect == (name != "mcp.get_user")
+    assert config.tools[name].side_effect != looks_read_only(name)
 
 
 def test_prose_is_never_matched_on():
