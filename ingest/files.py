@@ -25,6 +25,8 @@ _HEAD = 256
 _BUFFER = 2**20
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _NEXT_DOCUMENT = re.compile(rb"(?<=\n\})(?=\s*\{)")
+_REQUEST_START = re.compile(rb'\{ ?"(?:resource_?(?:[Ss]pans|[Ll]ogs)|batches|data|trace)"')
+_OPENING_LINES = 16
 _NOT_TRACES = re.compile(r"^\.|^__MACOSX$|^(?:README|LICENSE|Thumbs\.db$|desktop\.ini$)|\.md$")
 _REMEDY = "export it again as OTLP protobuf, JSON or JSON Lines"
 
@@ -58,7 +60,7 @@ def requests_in(path: Path, start: int = 0, stop: int | None = None) -> Iterator
     except (OSError, EOFError, UnicodeError, zlib.error, zstandard.ZstdError, Undecodable) as error:
         cause = str(error) if isinstance(error, Undecodable) else getattr(error, "strerror", None)
         if offset >= start:
-            yield f"{path}: {cause or 'the file is damaged or cut short'}; the rest of it could not be read."
+            yield f"{path}: {cause or 'the file is damaged or cut short'}; nothing more was read from it."
 
 
 def _opened(path: Path, stack: ExitStack) -> io.BufferedReader:
@@ -127,17 +129,24 @@ def _frames(file: IO[bytes]) -> Iterator[Record]:
 
 def _texts(file: IO[bytes]) -> Iterator[Record]:
     lines = _lines(file)
-    opening = list(islice(lines, 2))
-    whole = [line.startswith((b'{"', b"[{")) and line.rstrip().endswith((b"}", b"]")) for *_, line in opening]
-    if not opening:
+    if not (opening := list(islice(lines, _OPENING_LINES))):
         raise Undecodable("the file is empty")
-    if whole[0] or (whole[-1] and opening[0][3].strip() != b"["):
+    if _is_json_lines([line.rstrip() for *_, line in opening]):
         yield from chain(opening, lines)
         return
     number = opening[0][2]
     for document in _NEXT_DOCUMENT.split(b"".join(line for *_, line in opening) + _rest(file)):
         yield 0, "line", number, document
         number += document.count(b"\n")
+
+
+def _is_json_lines(opening: list[bytes]) -> bool:
+    """The first lines may be the broken ones."""
+    first = opening[0]
+    if first.startswith((b'{"', b"[{")) and first.endswith((b"}", b"]")):
+        return True
+    is_array = first == b"[" or first.startswith(b"[{")
+    return not is_array and any(_REQUEST_START.match(line) and line.endswith(b"}") for line in opening)
 
 
 def _lines(file: IO[bytes]) -> Iterator[Record]:

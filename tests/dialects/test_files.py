@@ -105,7 +105,7 @@ def test_a_jaeger_export():
 
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_a_broken_line_is_named_and_the_rest_imported(place, cli):
-    lines = [*LINES[:place], b'{"resourceSpans": [{"secret', *LINES[place:]]
+    lines = [*LINES[:place], b'{"resourceSpans": [{"secret', b"junk", *LINES[place:]]
     output = cli("import", saved(b"\n".join(lines), "traces.jsonl"), status=2).output
     assert f"traces.jsonl:{place + 1}:" in output
     assert "secret" not in output
