@@ -11,6 +11,7 @@ from replaygate.schemas.config.budgets import BudgetConfig
 from replaygate.schemas.config.sample import TaskConfig
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.run import Run
 from replaygate.schemas.store.loading import load_runs
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import query
@@ -36,11 +37,8 @@ SELECT max_by(trace_id, COLUMNS(* EXCLUDE trace_id), 10) FROM (
     FROM (SELECT *, string_split(trajectory, ' > ') AS calls FROM runs)
 )
 """
-_RECENT = "SELECT trace_id FROM runs QUALIFY row_number() OVER (PARTITION BY tools_version ORDER BY start_ns DESC) = 1"
-_DEFINITIONS = f"""
-SELECT DISTINCT part.name, part.content FROM (
-    SELECT unnest(parts) AS part FROM messages WHERE role = 'tools' AND trace_id IN ({_RECENT})
-) ORDER BY ALL
+_TOOL_SETS = """
+SELECT arg_max(trace_id, start_ns) FROM runs GROUP BY tools_version ORDER BY max(start_ns) DESC LIMIT 100
 """
 # Grouping by the names of the arguments keeps a rare one from being missed.
 _CALLS = """
@@ -81,31 +79,40 @@ class Survey:
 
 
 def survey(store: Store) -> Survey:
-    def ask(connection: "DuckDBPyConnection") -> tuple[int, list[str], list[str], list[Tool]]:
+    def ask(connection: "DuckDBPyConnection") -> tuple[int, list[str], list[str], dict[str, Tool]]:
         [(usual, count)] = connection.execute(_USUAL).fetchall()
         if not count:
             raise UserError("The store holds no runs; fill it with `replaygate serve` or `replaygate import`.")
         [extremes] = connection.execute(_EXTREME).fetchall()
-        return count, usual, [trace_id for own in extremes for trace_id in own or ()], _tools(connection)
+        notable = [
+            trace_id for own in (*extremes, *connection.execute(_TOOL_SETS).fetchall()) for trace_id in own or ()
+        ]
+        return count, usual, notable, _called_tools(connection)
 
-    count, usual, extreme, tools = query(store, TaskConfig(), ask)
-    runs, figures = load_runs(store, {*usual, *extreme}), {}
+    count, usual, notable, called = query(store, TaskConfig(), ask)
+    runs, figures = load_runs(store, {*usual, *notable}), {}
     for budget in BudgetConfig.model_fields:
         # Measured as the gate will measure it, which the store's own columns only approximate.
         amounts = {run.trace_id: amount for run in runs if (amount := spent(run, budget)) is not None}
         if ranked := sorted(amounts[trace_id] for trace_id in usual if trace_id in amounts):
             figures[budget] = ranked[math.ceil(0.99 * len(ranked)) - 1], max(amounts.values())
-    return Survey(count, tools, figures)
+    return Survey(count, _with_definitions(called, runs), figures)
 
 
-def _tools(connection: "DuckDBPyConnection") -> list[Tool]:
+def _called_tools(connection: "DuckDBPyConnection") -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for name, calls, examples in connection.execute(_CALLS).fetchall():
         tool = tools.setdefault(name, Tool(name))
         tool.calls += calls
         for arguments in map(parsed, examples):
             tool.note(arguments if isinstance(arguments, dict) else {})
-    for name, definition in connection.execute(_DEFINITIONS).fetchall():
+    return tools
+
+
+def _with_definitions(tools: dict[str, Tool], runs: list[Run]) -> list[Tool]:
+    """Writes first."""
+    offered = {step.tools for run in runs for step in run.steps if step.tools}
+    for name, definition in {(part.name or "", part.content) for message in offered for part in message.parts}:
         tool = tools.setdefault(name, Tool(name))
         # An argument that nobody has passed yet still counts when a candidate starts to.
         match parsed(definition):
