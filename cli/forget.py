@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -31,7 +32,7 @@ def command(value: str, only: bool, dry_run: bool, journal: Path | None, locatio
 
     store = Store(location)
     if value == "-":
-        value = click.get_text_stream("stdin", encoding="utf-8-sig").readline()
+        value = sys.stdin.buffer.readline().decode("utf-8-sig", "replace")
     drained = dry_run or drain(store, load_config(), journal)
     erasure = erasure_of(store, value, only=only)
     if not dry_run:

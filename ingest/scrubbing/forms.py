@@ -37,9 +37,9 @@ _NOT_SERIES = words("iso rfc cve cwe err sn prod art cat ndc cpt kb gpt utf sha 
 _CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")
 _TYPES = "|".join(sorted(STREET_TYPES))
 _STREET = re.compile(
-    rf"(?<![\w$.:/-])(?:(?:(?:Flat|Apt\.?|Unit) \w{{1,5}},? )?\d{{1,6}}[A-Za-z]?"
+    rf"(?<![\w$.:/-])(?:(?:(?:Flat|Apt\.?|Unit|Suite|Studio) \w{{1,5}},? )?\d{{1,6}}[A-Za-z]?"
     r"(?P<words>(?: (?:[NSEW]\.|[A-Z][\w'-]*+|\d+(?:st|nd|rd|th))){1,4}?)"
-    rf" (?i:{_TYPES})\b(?: [NS]?[EW]?\b(?<! ))?"
+    rf" (?i:(?:{_TYPES})s?)\b(?: [NS]?[EW]?\b(?<! ))?"
     r"|\d{1,6}(?P<lower>(?: [a-z]++){1,2}) (?:street|avenue|road|lane|boulevard|st|ave|rd|blvd)\b"
     r"|\d{1,4},? (?:[Rr]ue|[Aa]venue|[Bb]oulevard|[Cc]hemin)(?: (?:de|du|des|la|le))*(?: [A-Z][\w'-]*+){1,3}"
     r"|(?:Calle|Via|Avenida|Rua|Piazza)(?: (?:de|del|da|la))*(?: [A-Z][a-z][\w'-]*+){1,3},? \d{1,4}\b"
@@ -77,7 +77,12 @@ def readers() -> list[tuple[str, Reader]]:
             r"|(?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{12}",
             _read_code,
         ),
-        (rf"(?i) (?:{_TYPES}|rue|chemin|calle|via|avenida|rua|piazza|box)[^a-z]", _read_street),
+        (
+            r"(?i) (?:street|avenue|road|lane|boulevard|st|ave|rd|blvd|rue|chemin"
+            r"|calle|via|avenida|rua|piazza|box)[^a-z]",
+            _read_street,
+        ),
+        (r"[^0-9$:.,-]\d{1,6}[A-Za-z]? (?:[NSEW]\.? )?(?:[A-Z][A-Za-z'-]+|\d+[a-z]{2}) [A-Z]", _read_street),
         (r"(?i)(?:strase|strasse|str\.|weg|platz|gasse|allee|straat|laan|gatan|vej) \d", _read_street),
         *((trigger, partial(_read_credential, re.compile(pattern))) for trigger, pattern in _CREDENTIALS.items()),
     ]

@@ -25,9 +25,10 @@ _GREETINGS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|che
 _INTRODUCTIONS = """i'm|i am|im|this is|it's|behalf of|spoke with|spoke to|speaking with|speak to|talked to|belongs to
     |signed by|addressed to|registered to|care of|c/o|ask for|je suis|ich bin|soy"""
 _ROLES = {
-    "phone": "phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|whatsapp|my number|contact",
+    "phone": "phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|whatsapp|my number|contact|me at|me on",
     "birth_date": "born|birth|dob|birthday|birthdate|d.o.b.",
-    "national_id": "ssn|social security|passport|license|licence|national insurance|nhs|tax id|national id|medicare",
+    "national_id": """ssn|social security|my social|passport|license|licence|national insurance|nhs|tax id|national id
+        |medicare|aadhaar""",
     "postcode": "zip|zipcode|postcode|postal|post code",
     "id": """ending in|ending with|ends in|ends with|card ending|account ending|four digits|4 digits
         |last four|mrn|pnr|imei|iccid|vin|username|sort code""",

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from replaygate.ingest.scrubbing.vocabulary import PEOPLE, RECORDS, THINGS, singular, words
+from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, singular, words
 
 _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -113,6 +113,4 @@ def _id_role(key: str, before: str, last: str) -> str | None:
     if before in _OWNERS:
         return "id"
     # Dotted keys are telemetry's own, where an unknown id is a machine's.
-    return (
-        "serial" if (last in _ID_WORDS or before in _NUMBER_WORDS or last == "reference") and "." not in key else None
-    )
+    return None if "." in key or before in QUANTITIES or before == "sequence" else "serial"

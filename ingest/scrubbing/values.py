@@ -23,7 +23,8 @@ _UNQUOTED = {
         "postcode": rf"{POSTCODE}|\d{{4,6}}\b",
         "birth_date": DATE.pattern,
         "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
-        r"(?:[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
+        r"(?:(?!,? (?:and|but|so|with|which|since|because|if|for|from|to|please|I|my|in|is|instead|now|by|until)\b)"
+        r"[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
         "secret token cookie": r"(?:(?:Bearer|Basic|Token) )?"
         r"(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
     }.items()

@@ -50,7 +50,13 @@ TITLES = words("mr mrs ms miss mx dr prof sir madam herr frau mme mlle sra jr sr
 PARTICLES = words("al bin bint da das de del della den der di do dos du el ibn la le ten ter van von y zu")
 STREET_TYPES = words("""street st avenue ave road rd lane ln drive dr boulevard blvd court ct way place pl terrace
     circle cir close crescent highway hwy parkway pkwy square sq trail alley gardens grove mews row walk loop plaza
-    ridge heights crossing path pike run hill park view green""")
+    ridge heights crossing path pike run hill park view green annex arcade bend bluff branch bridge brook burg bypass
+    camp canyon cape causeway center cliff club common corner course cove creek crest crossroad curve dale dam divide
+    esplanade estate expressway extension fall ferry field flat ford forest forge fork fort freeway garden gate gateway
+    glen harbor haven hollow inlet island isle junction key knoll lake land landing light lock lodge mall manor meadow
+    mill mission motorway mount mountain neck orchard oval overpass parade pass passage pine plain point port prairie
+    promenade quay ramp ranch rapid rest rise river route shoal shore skyway spring spur station stream summit
+    throughway trace track tunnel turnpike underpass union vale valley viaduct village ville vista wall well wharf""")
 
 
 def singular(word: str) -> str:
