@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from duckdb import DuckDBPyConnection
 
-from replaygate.cli.options import rehydrate_option, store_option
+from replaygate.cli.options import next_step, rehydrate_option, store_option
 from replaygate.cli.tables import PRINTERS, Rows
 from replaygate.schemas.config import load_config
 from replaygate.schemas.errors import UserError
@@ -63,6 +63,8 @@ def _print(result: Result | None, form: str, vault: Store | None) -> None:
         values = values_of(vault, result.tokens())
         batches = (restored(batch, values) for batch in batches)
     PRINTERS[form](result.columns, batches)
+    if form == "table":
+        next_step("`replaygate show RUN` for one run, or `replaygate freeze --where SQL` to sample such runs.")
 
 
 def _standard_input() -> str:

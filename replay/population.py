@@ -37,8 +37,9 @@ CREATE TEMP TABLE shapes AS
 WITH counted AS (
     SELECT shape, any_value(kinds) AS kinds, count(*) AS size, min(id) AS example FROM conversations GROUP BY shape
 ), marked AS (
-    SELECT *, len([tool FOR tool IN tools IF tool IN {writes}]) > 0 AS writes,
-        CASE WHEN task = 'no_tool' THEN 0 WHEN task NOT IN tools THEN 3 WHEN task IN {writes} THEN 2 ELSE 1 END AS rank
+    SELECT *, list_has_any(tools, {writes}) AS writes,
+        CASE WHEN task = 'no_tool' THEN 0 WHEN task NOT IN tools THEN 3 WHEN list_contains({writes}, task) THEN 2
+            ELSE 1 END AS rank
     FROM kinds
 ), joined AS (
     SELECT shape, size, example, arg_max(task, rank * {most_runs} + turn) AS task, bool_or(writes) AS writes,

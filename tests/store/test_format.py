@@ -66,7 +66,8 @@ def test_columns_that_older_files_lack_read_as_their_defaults(cli, project, shop
     (project / "more.pb").write_bytes(shop_traffic(4, first=100))
     cli("import", "more.pb")
     counts = """SELECT count(*) AS runs, count(final_answer) AS answers, count_if(traits = []) >= 60 AS bare,
-        count(terminal_state) AS states, (SELECT count_if(depth = 0 AND NOT refused) = count(*) FROM tool_calls) AS calls
+        count(terminal_state) AS states,
+        (SELECT count_if(depth = 0 AND NOT refused) = count(*) FROM tool_calls) AS calls
         FROM runs"""
     for _ in range(2):
         assert cli.sql(counts) == [{"runs": 64, "answers": 4, "bare": True, "states": 64, "calls": True}]
