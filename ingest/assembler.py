@@ -1,9 +1,11 @@
 """Holds traces until they are written, and knows how much memory they take."""
 
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import zstandard
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from replaygate.ingest.limits import MAX_SPANS_PER_TRACE
@@ -13,8 +15,9 @@ from replaygate.ingest.writer import Writer, Written
 
 BATCH_BYTES = 32 * 2**20
 """Traffic worth a write. Most of it is repeated history, so it takes far less memory."""
-OPEN_BYTES = 96 * 2**20
-"""What unfinished traces may hold before the idlest are written early, and amended later."""
+OPEN_BYTES = 64 * 2**20
+"""What unfinished traces may hold. Past it the idlest are compressed, and then written early to be amended later."""
+_BATCH_RECORDS = 6000
 _RECORD_BYTES, _TRACE_BYTES = 1024, 4096
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
@@ -25,7 +28,8 @@ TOO_LONG = f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records; start
 
 @dataclass(slots=True)
 class Pending:
-    reader: TraceReader
+    state: TraceReader | bytes
+    """Pickled and compressed while memory is short. The bytes never leave this process."""
     first_seen: float
     position: int
     """The journal file that has its first span."""
@@ -34,10 +38,22 @@ class Pending:
     last_seen: float = 0.0
     records: int = 0
     weight: int = 0
-    """The bytes that it holds; estimated from its requests' size until it is weighed."""
+    """The bytes that its reader holds; estimated from its requests' size until it is weighed."""
     weighed: bool = False
+    has_root: bool = False
     ends_with_root: bool = False
     """A root ends last, so such a trace is very likely whole."""
+
+    @property
+    def held(self) -> int:
+        return len(self.state) + _RECORD_BYTES if isinstance(self.state, bytes) else self.weight
+
+    def reader(self) -> TraceReader:
+        return pickle.loads(zstandard.decompress(self.state)) if isinstance(self.state, bytes) else self.state
+
+    def compress(self) -> None:
+        if not isinstance(self.state, bytes):
+            self.state = zstandard.compress(pickle.dumps(self.state, pickle.HIGHEST_PROTOCOL), 1)
 
 
 @dataclass
@@ -55,6 +71,8 @@ class Assembler:
         self.weight = 0
         self.fresh = 0
         """The weight added since the last batch was taken."""
+        self.behind = False
+        """The last batch had no room for all that was due."""
         self._large: dict[bytes, int] = {}
 
     def add(self, request: Request, size: int, now: float = 0.0, position: int = 0, limited: bool = True) -> Taken:
@@ -68,11 +86,13 @@ class Assembler:
             if (pending := self.pending.get(trace_id)) is None:
                 room = MAX_SPANS_PER_TRACE - self._large.get(trace_id, 0)
                 pending = Pending(TraceReader(trace_id.hex()), now, position, room, weight=_TRACE_BYTES)
-            reader = pending.reader
+            if not isinstance(reader := pending.state, TraceReader):
+                self.weight += pending.weight - pending.held
+                self.fresh += pending.weight // 2
+                reader = pending.state = pending.reader()
             if limited and len(reader.spans) >= pending.room:
                 taken.reasons.add(TOO_LONG)
                 continue
-            had_root = reader.has_root
             try:
                 add(reader, record, resource, scope)
             except Exception as error:
@@ -80,7 +100,8 @@ class Assembler:
                 continue
             self.pending[trace_id] = pending
             pending.last_seen, pending.weighed = now, False
-            pending.ends_with_root = reader.has_root and not had_root and pending.records > 0
+            pending.ends_with_root = reader.has_root and not pending.has_root and pending.records > 0
+            pending.has_root = reader.has_root
             pending.records += 1
             pending.weight += weight
             taken.accepted += 1
@@ -93,23 +114,27 @@ class Assembler:
         return taken
 
     def take(self, due: Callable[[bytes, Pending], bool]) -> dict[bytes, Pending]:
-        """Remove a batch: traces that are due, then the idlest while the rest hold too much."""
-        batch, weight = {}, 0
-        for trace_id, pending in self.pending.items():
-            if weight < 2 * BATCH_BYTES and due(trace_id, pending):
-                batch[trace_id] = pending
-                weight += pending.weight
-        staying = {trace_id: pending for trace_id, pending in self.pending.items() if trace_id not in batch}
+        """Remove a batch: traces that are due, then the idlest if the rest hold too much even when compressed."""
+        batch = _batch((key, pending) for key, pending in self.pending.items() if due(key, pending))
+        staying = {key: pending for key, pending in self.pending.items() if key not in batch}
+        self.behind = any(due(key, pending) for key, pending in staying.items())
         for pending in staying.values():
             if not pending.weighed:
-                pending.weight, pending.weighed = _TRACE_BYTES + pending.reader.size(), True
-        self.weight = sum(pending.weight for pending in staying.values())
+                pending.weight, pending.weighed = _TRACE_BYTES + pending.reader().size(), True
+        self.weight = sum(pending.held for pending in staying.values())
         if self.weight > OPEN_BYTES:
-            for trace_id in sorted(staying, key=lambda trace_id: staying[trace_id].last_seen):
-                if self.weight <= OPEN_BYTES - BATCH_BYTES // 2:
+            idlest = sorted(staying.items(), key=lambda item: item[1].last_seen)
+            for _, pending in idlest:
+                if self.weight <= OPEN_BYTES:
                     break
-                batch[trace_id] = staying.pop(trace_id)
-                self.weight -= batch[trace_id].weight
+                self.weight -= pending.held
+                pending.compress()
+                self.weight += pending.held
+            if self.weight > OPEN_BYTES and not self.behind:
+                for key in (early := _batch(idlest[: len(idlest) // 4 + 1])):
+                    self.weight -= staying.pop(key).held
+                batch |= early
+                self.behind = self.weight > OPEN_BYTES
         self.pending, self.fresh = staying, 0
         return batch
 
@@ -129,6 +154,17 @@ class Assembler:
         return trace_id in self._large
 
 
+def _batch(traces: Iterable[tuple[bytes, Pending]]) -> dict[bytes, Pending]:
+    """As many of the first as can be written in bounded memory."""
+    batch, weight, records = {}, 0, 0
+    for trace_id, pending in traces:
+        if weight > 1.5 * BATCH_BYTES or records > _BATCH_RECORDS:
+            break
+        batch[trace_id] = pending
+        weight, records = weight + pending.weight, records + pending.records
+    return batch
+
+
 def _readable(request: Request, taken: Taken) -> Iterator[tuple[Any, str, str]]:
     """A request that raised here would raise again at each recovery."""
     try:
@@ -145,7 +181,7 @@ def write_batch(writer: Writer, batch: dict[bytes, Pending]) -> Written:
     traces, failed = [], {}
     for trace_id, pending in batch.items():
         try:
-            traces.append(pending.reader.trace())
+            traces.append(pending.reader().trace())
         except Exception as error:
             failed[trace_id.hex()] = error
     written = writer.write(traces)

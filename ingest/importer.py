@@ -101,7 +101,7 @@ def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
             # A log record outside any trace is no fault of the file.
             if taken.rejected and (hasattr(request, "resource_spans") or taken.reasons != {NO_IDS}):
                 imported.skipped.append(f"{piece.path}: {taken.rejected} records; {'; '.join(sorted(taken.reasons))}.")
-            if assembler.fresh >= BATCH_BYTES:
+            while assembler.fresh >= BATCH_BYTES or assembler.behind:
                 write(assembler.take(lambda trace_id, pending: pending.ends_with_root))
     while assembler.pending:
         write(assembler.take(lambda trace_id, pending: True))

@@ -42,6 +42,7 @@ class Backlog:
         self.journal = Journal(folder, store)
         self._lock = threading.Condition(threading.Lock())
         self._full_since: float | None = None
+        self._waited = 0.0
         self._writing: dict[bytes, Pending] = {}
         self._writing_bytes = 0
         self._unread: float = 0
@@ -50,13 +51,17 @@ class Backlog:
         metrics.backlog_records.set_function(lambda: sum(pending.records for pending in self._traces()))
         metrics.backlog_bytes.set_function(lambda: self._assembler.weight + self._writing_bytes)
         metrics.backlog_age.set_function(
-            lambda: max((time.monotonic() - p.first_seen for p in self._traces()), default=0)
+            lambda: max((time.monotonic() - self._waited - p.first_seen for p in self._traces()), default=0)
         )
 
     @property
     def worth_writing(self) -> bool:
         """Also the sign that there is no room: one batch gathers while the one before it is written."""
         return self._assembler.fresh >= BATCH_BYTES or self._assembler.weight + self._writing_bytes > _FULL_BYTES
+
+    @property
+    def behind(self) -> bool:
+        return self._assembler.behind or self.worth_writing
 
     @property
     def stalled(self) -> bool:
@@ -74,7 +79,7 @@ class Backlog:
         frame = self.journal.frames.pack(signal, body)
         with self._lock:
             file, end = self.journal.append(frame)
-            taken = self._assembler.add(request, len(body), time.monotonic(), self.journal.position)
+            taken = self._assembler.add(request, len(body), self._clock(), self.journal.position)
         file.sync(end)
         return taken
 
@@ -92,8 +97,8 @@ class Backlog:
             self._unread = position
             with self._lock:
                 request = from_protobuf(signal, body)
-                records += self._assembler.add(request, len(body), time.monotonic(), position, limited=False).accepted
-            if self.worth_writing:
+                records += self._assembler.add(request, len(body), self._clock(), position, limited=False).accepted
+            while self.behind:
                 self._write(lambda trace_id, pending: pending.ends_with_root)
         self._unread = math.inf
         self.flush_all()
@@ -101,9 +106,9 @@ class Backlog:
 
     def flush(self) -> bool:
         """Write the traces that are due; False if none was. After a failure, the next call tries those again."""
-        now, hurried, timeout = time.monotonic(), self.worth_writing, self._timeout
+        now, hurried, timeout = self._clock(), self.worth_writing, self._timeout
         with self._lock:
-            rootless = [key for key, pending in self._assembler.pending.items() if not pending.reader.has_root]
+            rootless = [key for key, pending in self._assembler.pending.items() if not pending.has_root]
         late = set() if self._writing else self._writer.holds([trace_id.hex() for trace_id in rootless])
 
         def due(trace_id: bytes, pending: Pending) -> bool:
@@ -112,7 +117,7 @@ class Backlog:
                 return True
             # Amending rewrites the whole trace, so a long one that is still growing waits for longer pauses.
             settle = _SETTLE_SECONDS * (3 if self._assembler.is_large(trace_id) else 1)
-            return idle >= settle and (pending.reader.has_root or pending.reader.trace_id in late)
+            return idle >= settle and (pending.has_root or trace_id.hex() in late)
 
         return self._write(due)
 
@@ -142,8 +147,13 @@ class Backlog:
         self.journal.release(int(before))
         return bool(written.spans)
 
+    def _clock(self) -> float:
+        """Stands still while senders wait for room, since a trace is not idle for having been held up."""
+        return (self._full_since or time.monotonic()) - self._waited
+
     def _announce_room(self) -> None:
         if not self.worth_writing:
+            self._waited += time.monotonic() - (self._full_since or time.monotonic())
             self._full_since = None
             self._lock.notify_all()
 

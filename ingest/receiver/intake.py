@@ -106,7 +106,7 @@ class Intake:
         self._wake.clear()
         if self._backlog.flush():
             self._upkeep.wake()
-        if self._backlog.worth_writing or self._closing.is_set():
+        if self._backlog.behind or self._closing.is_set():
             self._wake.set()
         if self._journal_failure and self._backlog.journal_works():
             # A load balancer sends nothing to an unhealthy receiver, so no request would show the recovery.
