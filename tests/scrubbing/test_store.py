@@ -10,6 +10,7 @@ from replaygate.schemas import keys
 from replaygate.schemas.store.files import LocalFiles
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import identifiers_from
+from support.receiver import receiving
 
 ADA = "I'm Ada Garcia, ada@mail.org, about ORD-11111. I wrote to help@shop.com."
 ADA_AGAIN = "Where is ORD-11111? Call me on +1-202-555-0143."
@@ -129,6 +130,16 @@ def test_forget_reaches_what_a_journal_holds(cli, send):
     assert len(requests(cli)) == 2
     assert "ada@mail.org" not in in_vault()
     assert not list(default_folder(store).glob("*.journal"))
+
+
+def test_forget_and_rotation_beside_a_running_receiver(cli):
+    with receiving() as client:
+        client.call(chat(1, ADA).SerializeToString())
+        cli("forget", "ada@mail.org")
+        cli("rotate-key")
+        client.call(chat(1, ADA, span=2).SerializeToString())
+        client.call(chat(3, "I'm Bob Stone.").SerializeToString())
+    assert in_vault() == {None, "Bob", "Stone"}
 
 
 @pytest.mark.parametrize("value", ["Garcia", "nobody@mail.org"])
