@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.errors import UserError
@@ -17,12 +18,13 @@ from replaygate.schemas.store.store import Store
 from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.canary import CanaryDecision, LiveRun, Side, decide_canary
 from replaygate.scoring.models import Models
-from replaygate.scoring.scorer import Scorer
+from replaygate.scoring.scorer import Scorer, runs_in_full
 
 _RUNS_IN_MEMORY = 1000
 _LIVE = Versions(mode="live", model="as recorded", prompt="as recorded", tools="as recorded")
 _IN_WINDOW = """SELECT trace_id, task, latency_ms, model_calls, coalesce(conversation_id, trace_id) AS conversation,
-    json_extract_string(resource, $1) AS version FROM runs WHERE start_ns BETWEEN $2 AND $3"""
+    json_extract_string(resource, $1) AS version FROM runs WHERE start_ns BETWEEN $2 AND $3
+    AND day BETWEEN make_timestamp($2::BIGINT // 1000)::DATE AND make_timestamp($3::BIGINT // 1000)::DATE"""
 _VERSIONS = f"SELECT version FROM ({_IN_WINDOW}) WHERE version IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, version"
 # One run stands for each conversation: its runs are not independent, and a small canary sees fewer of them.
 _RUNS = f"""SELECT trace_id, task, latency_ms, model_calls,
@@ -57,6 +59,8 @@ class Watch:
             raise UserError(f"The canary and the stable version are both {canary}; name two versions.")
         self._store, self._config, self._trusted, self._canary, self._stable = store, config, trusted, canary, stable
         self._scorer = Scorer(config, models, _LIVE)
+        uncapped = config.model_copy(update={"budgets": type(config.budgets)()})
+        self._has_safety = runs_in_full(Case(id="", task="", trajectory="", runs=[]), uncapped)
         # Outside the sample only safety counts, so the judge is paid there only if it judges safety.
         judges_safety = any(rubric.safety for rubric in config.judge.rubrics.values())
         unjudged = config.model_copy(update={"judge": type(config.judge)()})
@@ -72,7 +76,7 @@ class Watch:
         stable = self._stable or next((version for version in versions if version != self._canary), None)
         new, old = (
             [_Row(*row) for row in select(self._store, tasks, _RUNS, [*place, version, settings.sample, every])[1]]
-            for version, every in ((self._canary, True), (stable, False))
+            for version, every in ((self._canary, self._has_safety), (stable, False))
         )
         await self._score(new + old)
 
