@@ -1,5 +1,6 @@
 """Finds every other place where a known value stands, and tells those from words and numbers that only equal it."""
 
+import datetime
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -39,6 +40,7 @@ def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: It
         return found
     text, folded, entries = scan.text, words_only(narrow), list(known.values())
     ends = {start: end for start, end, _ in located}
+    births = {day for value, kind in kinds.items() if kind == "birth_date" for day, _ in readings(value)}
     matcher = BytesAhoCorasick(list(known), MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA)
     for index, start, end in matcher.find_matches_as_indexes(folded):
         if folded[end] != 32 or ends.get(start + 1) == end:
@@ -55,7 +57,7 @@ def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: It
         else:
             continue
         if one.kind == "birth_year":
-            found += _birth_dates(text, start, end, kinds)
+            found += _birth_dates(text, start, end, births)
         elif _is_meant(scan, start, end, one.kind, known):
             found.append((start, end, one.kind))
     return found
@@ -110,11 +112,10 @@ def _is_variant(spelling: str, value: str) -> bool:
     return essence(spelling) == essence(value) or max(narrowed(value)) < 128
 
 
-def _birth_dates(text: str, start: int, end: int, kinds: Mapping[str, str]) -> Iterator[Finding]:
+def _birth_dates(text: str, start: int, end: int, births: set[datetime.date]) -> Iterator[Finding]:
     for date in DATE.finditer(text, max(start - 24, 0), end + 8):
         if date.start() <= start < date.end():
-            births = (day for value, kind in kinds.items() if kind == "birth_date" for day, _ in readings(value))
-            if not {day for day, _ in readings(date[0])}.isdisjoint(births):
+            if any(day in births for day, _ in readings(date[0])):
                 yield *date.span(), "birth_date"
 
 
