@@ -114,9 +114,8 @@ def _is_variant(spelling: str, value: str) -> bool:
 
 def _birth_dates(text: str, start: int, end: int, births: set[datetime.date]) -> Iterator[Finding]:
     for date in DATE.finditer(text, max(start - 24, 0), end + 8):
-        if date.start() <= start < date.end():
-            if any(day in births for day, _ in readings(date[0])):
-                yield *date.span(), "birth_date"
+        if date.start() <= start < date.end() and any(day in births for day, _ in readings(date[0])):
+            yield *date.span(), "birth_date"
 
 
 def _could_be_other(name: str) -> bool:

@@ -104,6 +104,8 @@ def _read_code(cue: str, scan: Scan, end: int) -> None:
     if (match := _BEFORE_CODE.match(scan.text, end)) and match.end() >= scan.read_to:
         if cue in ("id", "ref", "reference") and singular(_word_before(scan, end - len(cue) - 1)) in THINGS:
             return
+        if cue in ("line", "lines") and scan.text[match.end()].isdigit():
+            return  # Of a stack trace.
         named = match["named"] and cue not in ("line", "policy", "record", "chart")
         if named or "," not in match[0]:
             values.read_unquoted(scan, match.end(), "id" if named else "record")

@@ -81,6 +81,8 @@ def role_of(key: str) -> str | None:
         return "working" if before in THINGS else "bare_name" if not before or " " in key else "maybe_name"
     if last in _NAME_PARTS or last in _INHERITING:
         return None if before and before != "name" else "name_part" if last in _NAME_PARTS else "inherited"
+    if own[0] in ("get", "find", "fetch", "list"):
+        return None  # A tool's name.
     if last in PEOPLE or last in ("children", "people", "by", "to"):
         done = before.endswith("ed") and before not in ("sorted", "ordered", "grouped", "changed", "upgraded")
         return "person" if last not in ("by", "to") or done or before in ("paid", "sent") else None

@@ -29,6 +29,7 @@ MARKED = [
     "Ship to «742 Evergreen Terrace», «Apt 4B», Springfield, IL «62704» or «Hauptstraße 5» by 2025-03-04 14:00.",
     'Use «9120 Alder Springs» «Suite 12» for the 2 Economy Class seats. {"po_number": "«PO123456»"}',
     "My address is «4 Kauri Heights» and I need 3 of them by Friday.",
+    'File "agent.py", line 1336, in step {"get_customer": "visible"}',
     "I was born on «3rd March 1984» and fly on 3 March 2025 for $1984.",
     "My order number is «88213», and my claims are «CLM-4410», «CLM-4411» and «X99812». I want to order 2000 units.",
     "Booking reference «QWKZPT», tracking «1Z999AA10123456784», card ending in «4242», flight UA1234, seat 14C.",
