@@ -103,7 +103,7 @@ class Project:
             _, status, usage = os.wait4(child.pid, 0)
             wall, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
             errors.seek(0)
-            if "Error: " in (said := errors.read()) or child.returncode not in statuses:
+            if "replaygate crashed" in (said := errors.read()) or child.returncode not in statuses:
                 raise click.ClickException(f"{words} ended with {child.returncode}: {said[-500:]}")
         return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
 
@@ -153,7 +153,7 @@ class Bench:
             (project.folder / "replaygate.toml").unlink(missing_ok=True)
         row("`freeze --size 500`", "freeze", "--size", "500", bare=BARE_FREEZE)
         row("`canary`, over a day", "canary", "2", statuses=VERDICTS)
-        row("`rehydrate`, of an unknown token", "rehydrate", "<pii_0123456789abcdef>")
+        row("`rehydrate`, of an unknown token", "rehydrate", "<pii_0123456789abcdef>", statuses=(2,))
         for question, query in QUERIES:
             row(f"`sql`: {question}", "sql", query, bare=query)
         for form in ("table", "json", "csv"):
@@ -177,14 +177,14 @@ class Bench:
         ):
             self.row(name, [partial(copy.cost, *words) for copy in copies], 1)
 
-    def replaying(self):
-        self.table("Command", "50 cases", "500 cases")
+    def replaying(self, cases):
+        self.table("Command", f"{cases} cases", f"{10 * cases} cases")
         model = ThreadingHTTPServer(("127.0.0.1", 0), InstantModel, bind_and_activate=False)
         model.request_queue_size = 512
         model.server_bind(), model.server_activate()
         threading.Thread(target=model.serve_forever, daemon=True).start()
         url, suites = f"http://127.0.0.1:{model.server_port}", []
-        for size in (50, 500):
+        for size in (cases, 10 * cases):
             suites.append(suite := Project(self.scratch, self.work / "seed", self.work / "key", url))
             (suite.folder / "agent.py").write_text(AGENT)
             suite.cost("freeze", "--size", size)
@@ -261,14 +261,16 @@ PARTS = ("start_up", "reading", "changing", "replaying", "ingesting")
 @click.option("--peer", type=click.Path(exists=True, path_type=Path), help="A program whose --help to time.")
 @click.option("--part", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
 @click.option("--only", default="", metavar="REGEX", help="The rows to measure.")
+@click.option("--cases", default=50, help="The smaller suite. The larger has ten times as many.")
 @click.option("--repeats", default=3)
-def main(conversations, work, sizes, url, peer, parts, only, repeats):
+def main(conversations, work, sizes, url, peer, parts, only, cases, repeats):
     work.mkdir(parents=True, exist_ok=True)
     stores = build_stores(conversations, work, sorted(sizes), url)
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         bench = Bench(work, scratch, stores, repeats, only)
+        arguments = {"start_up": [peer], "replaying": [cases]}
         for part in parts:
-            bench.start_up(peer) if part == "start_up" else getattr(bench, part)()
+            getattr(bench, part)(*arguments.get(part, []))
 
 
 if __name__ == "__main__":
