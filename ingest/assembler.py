@@ -42,7 +42,17 @@ class Pending:
     weighed: bool = False
     has_root: bool = False
     ends_with_root: bool = False
-    """A root ends last, so such a trace is very likely whole."""
+    last_end: int = 0
+    steps_back: int = 0
+    """How many spans ended before the one that came before them. An exporter sends spans as they end."""
+
+    @property
+    def is_shuffled(self) -> bool:
+        return 4 * self.steps_back > self.records
+
+    @property
+    def looks_whole(self) -> bool:
+        return self.ends_with_root and not self.is_shuffled
 
     @property
     def held(self) -> int:
@@ -78,7 +88,8 @@ class Assembler:
     def add(self, request: Request, size: int, now: float = 0.0, position: int = 0, limited: bool = True) -> Taken:
         """A record that cannot be read is rejected, and harms no other."""
         total, taken = count_records(request), Taken()
-        add = TraceReader.add_span if isinstance(request, ExportTraceServiceRequest) else TraceReader.add_log
+        is_span = isinstance(request, ExportTraceServiceRequest)
+        add = TraceReader.add_span if is_span else TraceReader.add_log
         weight, with_ids, traces = size // max(total, 1) + _RECORD_BYTES, 0, len(self.pending)
         for record, resource, scope in _readable(request, taken):
             with_ids += 1
@@ -102,6 +113,9 @@ class Assembler:
             pending.last_seen, pending.weighed = now, False
             pending.ends_with_root = reader.has_root and not pending.has_root and pending.records > 0
             pending.has_root = reader.has_root
+            if is_span:
+                pending.steps_back += (end := record.end_time_unix_nano) < pending.last_end
+                pending.last_end = end
             pending.records += 1
             pending.weight += weight
             taken.accepted += 1

@@ -99,7 +99,7 @@ class Backlog:
                 request = from_protobuf(signal, body)
                 records += self._assembler.add(request, len(body), self._clock(), position, limited=False).accepted
             while self.behind:
-                self._write(lambda trace_id, pending: pending.ends_with_root)
+                self._write(lambda trace_id, pending: pending.looks_whole)
         self._unread = math.inf
         self.flush_all()
         return records
@@ -108,16 +108,18 @@ class Backlog:
         """Write the traces that are due; False if none was. After a failure, the next call tries those again."""
         now, hurried, timeout = self._clock(), self.worth_writing, self._timeout
         with self._lock:
-            rootless = [key for key, pending in self._assembler.pending.items() if not pending.has_root]
-        late = set() if self._writing else self._writer.holds([trace_id.hex() for trace_id in rootless])
+            trace_ids = list(self._assembler.pending)
+        stored = set() if self._writing else self._writer.holds([trace_id.hex() for trace_id in trace_ids])
 
         def due(trace_id: bytes, pending: Pending) -> bool:
-            idle, age = now - pending.last_seen, now - pending.first_seen
-            if (hurried and pending.ends_with_root) or idle >= timeout or age >= _TIMEOUTS_PER_LIFE * timeout:
+            idle, age, late = now - pending.last_seen, now - pending.first_seen, trace_id.hex() in stored
+            if idle >= timeout or age >= _TIMEOUTS_PER_LIFE * timeout:
                 return True
-            # Amending rewrites the whole trace, so a long one that is still growing waits for longer pauses.
-            settle = _SETTLE_SECONDS * (3 if self._assembler.is_large(trace_id) else 1)
-            return idle >= settle and (pending.has_root or trace_id.hex() in late)
+            if hurried and pending.looks_whole and not late:
+                return True
+            # Amending rewrites the whole trace. Where that is dear, or likely to be needed again, wait longer.
+            patient = self._assembler.is_large(trace_id) or (hurried and (late or pending.is_shuffled))
+            return (pending.has_root or late) and idle >= _SETTLE_SECONDS * (4 if patient else 1)
 
         return self._write(due)
 
