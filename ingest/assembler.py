@@ -38,8 +38,7 @@ class Pending:
     last_seen: float = 0.0
     records: int = 0
     weight: int = 0
-    """The bytes that its reader holds; estimated from its requests' size until it is weighed."""
-    weighed: bool = False
+    """The most that its reader holds: the size of its records, until compressing it has shown better."""
     has_root: bool = False
     ends_with_root: bool = False
     last_end: int = 0
@@ -63,7 +62,9 @@ class Pending:
 
     def compress(self) -> None:
         if not isinstance(self.state, bytes):
-            self.state = zstandard.compress(pickle.dumps(self.state, pickle.HIGHEST_PROTOCOL), 1)
+            pickled = pickle.dumps(self.state, pickle.HIGHEST_PROTOCOL)
+            self.state = zstandard.compress(pickled, -3)
+            self.weight = _TRACE_BYTES + len(pickled) * 3 // 2 + self.records * _RECORD_BYTES
 
 
 @dataclass
@@ -85,12 +86,12 @@ class Assembler:
         """The last batch had no room for all that was due."""
         self._large: dict[bytes, int] = {}
 
-    def add(self, request: Request, size: int, now: float = 0.0, position: int = 0, limited: bool = True) -> Taken:
+    def add(self, request: Request, now: float = 0.0, position: int = 0, limited: bool = True) -> Taken:
         """A record that cannot be read is rejected, and harms no other."""
         total, taken = count_records(request), Taken()
         is_span = isinstance(request, ExportTraceServiceRequest)
         add = TraceReader.add_span if is_span else TraceReader.add_log
-        weight, with_ids, traces = size // max(total, 1) + _RECORD_BYTES, 0, len(self.pending)
+        added, with_ids, traces = 0, 0, len(self.pending)
         for record, resource, scope in _readable(request, taken):
             with_ids += 1
             trace_id = record.trace_id
@@ -110,19 +111,20 @@ class Assembler:
                 taken.reasons.add(_unreadable(error))
                 continue
             self.pending[trace_id] = pending
-            pending.last_seen, pending.weighed = now, False
+            pending.last_seen = now
             pending.ends_with_root = reader.has_root and not pending.has_root and pending.records > 0
             pending.has_root = reader.has_root
             if is_span:
                 pending.steps_back += (end := record.end_time_unix_nano) < pending.last_end
                 pending.last_end = end
             pending.records += 1
-            pending.weight += weight
+            pending.weight += (weight := record.ByteSize() + _RECORD_BYTES)
+            added += weight
             taken.accepted += 1
         if with_ids < total:
             taken.reasons.add(NO_IDS)
         taken.rejected = total - taken.accepted
-        added = taken.accepted * weight + (len(self.pending) - traces) * _TRACE_BYTES
+        added += (len(self.pending) - traces) * _TRACE_BYTES
         self.weight += added
         self.fresh += added
         return taken
@@ -132,9 +134,6 @@ class Assembler:
         batch = _batch((key, pending) for key, pending in self.pending.items() if due(key, pending))
         staying = {key: pending for key, pending in self.pending.items() if key not in batch}
         self.behind = any(due(key, pending) for key, pending in staying.items())
-        for pending in staying.values():
-            if not pending.weighed:
-                pending.weight, pending.weighed = _TRACE_BYTES + pending.reader().size(), True
         self.weight = sum(pending.held for pending in staying.values())
         if self.weight > OPEN_BYTES:
             idlest = sorted(staying.items(), key=lambda item: item[1].last_seen)

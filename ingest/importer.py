@@ -96,7 +96,7 @@ def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
             if isinstance(request, str):
                 imported.skipped.append(request)
                 continue
-            taken = assembler.add(request, request.ByteSize(), clock := clock + 1)
+            taken = assembler.add(request, clock := clock + 1)
             imported.records += taken.accepted
             # A log record outside any trace is no fault of the file.
             if taken.rejected and (hasattr(request, "resource_spans") or taken.reasons != {NO_IDS}):

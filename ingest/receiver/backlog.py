@@ -79,7 +79,7 @@ class Backlog:
         frame = self.journal.frames.pack(signal, body)
         with self._lock:
             file, end = self.journal.append(frame)
-            taken = self._assembler.add(request, len(body), self._clock(), self.journal.position)
+            taken = self._assembler.add(request, self._clock(), self.journal.position)
         file.sync(end)
         return taken
 
@@ -97,7 +97,7 @@ class Backlog:
             self._unread = position
             with self._lock:
                 request = from_protobuf(signal, body)
-                records += self._assembler.add(request, len(body), self._clock(), position, limited=False).accepted
+                records += self._assembler.add(request, self._clock(), position, limited=False).accepted
             while self.behind:
                 self._write(lambda trace_id, pending: pending.looks_whole)
         self._unread = math.inf

@@ -284,10 +284,10 @@ def test_stopping_while_the_store_fails_says_so_and_keeps_the_journal(cli, monke
 def test_unfinished_traces_that_hold_too_much_are_compressed_or_else_written_early(cli, monkeypatch, compressible):
     rng = random.Random(1)
     texts = [" ".join("word" if compressible else str(rng.random())[:6] for _ in range(2000)) for _ in range(40)]
-    monkeypatch.setattr(assembler, "OPEN_BYTES", 120_000)
+    monkeypatch.setattr(assembler, "OPEN_BYTES", 150_000)
     with receiving(trace_timeout=600) as receiver:
         receiver.call(request(*(chat(number, 2, text) for number, text in enumerate(texts, 1))))
-        eventually(lambda: receiver.metric("backlog_bytes") <= 120_000)
+        eventually(lambda: receiver.metric("backlog_bytes") <= 150_000)
         assert (count(cli, "runs") == 0) == compressible
         receiver.call(request(*(chat(number, 3, text) for number, text in enumerate(texts, 1))))
     assert cli.sql("SELECT model_calls, count(*) AS n FROM runs GROUP BY 1") == [{"model_calls": 2, "n": 40}]

@@ -29,7 +29,7 @@ def write():
 
     def write(*spans, by=own):
         assembler = Assembler()
-        assembler.add(from_protobuf("traces", request(*spans)), 0)
+        assembler.add(from_protobuf("traces", request(*spans)))
         written = write_batch(by, assembler.pending)
         assert not written.failed
         return {int(trace_id, 16) for trace_id in written.spans}
