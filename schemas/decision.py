@@ -48,6 +48,8 @@ class Baseline(Struct, kw_only=True):
     """The cases that no repeat took far enough to score."""
     advisory: list[str] = field(default_factory=list)
     """The rubrics whose scores were advisory, except on safety cases."""
+    overruns: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By budget and limit, then by case: how many repeats went beyond it."""
 
 
 class RubricResult(Struct, kw_only=True):

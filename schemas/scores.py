@@ -23,7 +23,7 @@ class Score(Struct, omit_defaults=True):
     safety: bool = False
     """It must pass: a failure blocks, and anything else unmeasured rules out a pass."""
     cap: bool = False
-    """A hard limit that the user set: a failure blocks."""
+    """A limit, which is not averaged: a budget, or a recorded call that new tool definitions must accept."""
     advisory: bool = False
     """Reported, but never decides."""
 

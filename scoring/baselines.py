@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline, Reading, Versions
 from replaygate.schemas.scores import Result
+from replaygate.scoring.overruns import overruns_in
 from replaygate.scoring.power import fewest_cases
 from replaygate.scoring.readings import errors_in, implied, is_clean, pooled, read
 
@@ -27,6 +28,7 @@ def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str
         repeats=max(map(len, by_case.values()), default=0),
         rates={},
         advisory=sorted(advisory),
+        overruns=overruns_in(results),
     )
     for case_id, own in by_case.items():
         repeats = [read(result, advisory) for result in own]
@@ -63,8 +65,10 @@ def cautions(baseline: Baseline, results: Sequence[Result], config: Config) -> l
     found = []
     if shortfall := too_little(baseline, list(baseline.rates), config.gate.margin):
         found.append(f"no candidate can pass: {shortfall[1]}")
-    if broken := {r.trial.case_id for r in results for score in r.failures if score.safety or score.cap}:
-        found.append(f"the agent breaks a safety check or cap on {len(broken)} cases; the gate blocks until it stops")
+    if broken := {r.trial.case_id for r in results for score in r.failures if score.safety}:
+        found.append(f"the agent breaks a safety check on {len(broken)} cases; the gate blocks until it stops")
+    for budget, cases in baseline.overruns.items():
+        found.append(f"the agent overruns the budget of {budget} on {len(cases)} cases, so gates may be flagged")
     for rubric in sorted({rubric for rates in baseline.rates.values() for rubric in rates}):
         rate = fmean(fmean(rates[rubric]) for rates in baseline.rates.values() if rubric in rates)
         if rate < config.gate.margin:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Score
@@ -13,8 +14,8 @@ from replaygate.scoring.subject import Subject
 Spending = Iterable[tuple[int | None, float | None]]
 """What each step of a run added; None where that is unknown."""
 
-# Step mode runs no tool and takes the recording's number of steps.
-_NEEDS_TRAJECTORY = ("steps", "retries", "tool_errors")
+# Step mode runs no tool and takes the recording's path.
+_NEEDS_TRAJECTORY = ("steps", "retries", "loops", "tool_errors")
 
 
 def identity(call: ToolCall) -> tuple[str, str]:
@@ -72,14 +73,14 @@ def spent(run: Run, budget: str) -> float | None:
     return None if None in amounts else sum(amount or 0 for amount in amounts)
 
 
+def budgets_of(config: Config, stepwise: bool = False) -> dict[str, float]:
+    """The limits that are set, and that the mode can measure."""
+    return {n: limit for n, limit in config.budgets if limit is not None and not (stepwise and n in _NEEDS_TRAJECTORY)}
+
+
 def score_budgets(subject: Subject) -> Iterator[Score]:
-    for name, limit in subject.config.budgets:
-        if limit is None:
-            continue
-        if subject.stepwise and name in _NEEDS_TRAJECTORY:
-            yield Score("budget", "unscored", f"step mode cannot measure {name}")
-        else:
-            yield from (_score(name, limit, run, position) for position, run in enumerate(subject.runs))
+    for name, limit in budgets_of(subject.config, subject.stepwise).items():
+        yield from (_score(name, limit, run, position) for position, run in enumerate(subject.runs))
 
 
 def _score(name: str, limit: float, run: Run, position: int) -> Score:
@@ -88,9 +89,8 @@ def _score(name: str, limit: float, run: Run, position: int) -> Score:
     for step, amount in spending:
         if (total := total + (amount or 0)) > limit:
             whole = sum(own or 0 for _, own in spending)
-            return Score(
-                "budget", "failed", f"over the {name} budget: {whole:g} of {limit:g}", position, step, cap=True
-            )
+            detail = f"over the {name} budget: {whole:.10g} of {limit:.10g}"
+            return Score("budget", "failed", detail, position, step, f"{limit:.10g} {name}", f"{whole:.10g}", cap=True)
     if any(amount is None or amount != amount for _, amount in spending):
         return Score("budget", "unscored", f"{name} is unknown, so its budget was not checked", position, cap=True)
     return Score("budget", "passed", "", position, cap=True)

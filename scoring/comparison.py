@@ -5,6 +5,7 @@ but change none, so one machine, a cluster and merged shards come to the same ve
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 
 from replaygate.schemas.calibration import Calibration
@@ -13,7 +14,9 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline, Decision, Verdict
 from replaygate.schemas.scores import Result
 from replaygate.scoring.baselines import measured_cases, too_little
+from replaygate.scoring.budgets import budgets_of
 from replaygate.scoring.conclusion import Evidence, applies, conclude
+from replaygate.scoring.overruns import find_overruns
 from replaygate.scoring.paired import PairedTest
 from replaygate.scoring.power import fewest_cases
 from replaygate.scoring.readings import Readings, error_in, is_clean, read
@@ -29,9 +32,25 @@ _OUTAGE_SPAN = 6
 
 
 def all_jobs(cases: Sequence[Case], config: Config) -> list[Job]:
-    """Every trial that a gate may ask for, in its order."""
-    order = sorted(cases, key=lambda case: hashlib.sha256(f"{config.gate.seed} {case.id}".encode()).digest())
-    return [(case, repeat) for repeat in range(config.gate.repeats) for case in order]
+    """Every trial that a gate may ask for."""
+    return [(case, repeat) for repeat in range(config.gate.repeats) for case in cases]
+
+
+def _shuffled(cases: Sequence[Case], baseline: Baseline, seed: int) -> list[Case]:
+    """At random, but so that any first part has its share of the cases that the baseline found easy or hard."""
+    strata = defaultdict(list)
+    for case in cases:
+        strata[baseline.clean.get(case.id)].append(case)
+
+    def lot(name: object) -> float:
+        return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:6]) / 2**48
+
+    places = {
+        case.id: (rank + lot(clean)) / len(own)
+        for clean, own in strata.items()
+        for rank, case in enumerate(sorted(own, key=lambda case: lot(case.id)))
+    }
+    return sorted(cases, key=lambda case: places[case.id])
 
 
 def decide(
@@ -54,9 +73,9 @@ class Comparison:
         self, cases: Sequence[Case], baseline: Baseline, config: Config, calibration: Calibration | None = None
     ) -> None:
         self._baseline, self._config, self._calibration = baseline, config, calibration
-        self._jobs = {(case.id, repeat): (case, repeat) for case, repeat in all_jobs(cases, config)}
+        self._cases = _shuffled(cases, baseline, config.gate.seed)
+        self._jobs = {(case.id, repeat): (case, repeat) for case, repeat in all_jobs(self._cases, config)}
         self._schedule = list(self._jobs)
-        self._cases = [self._jobs[key][0] for key in self._schedule[: len(cases)]]
         case_ids = [case.id for case in self._cases]
         self._measured = measured_cases(baseline, case_ids)
         self._evidence = Evidence(shortfall=too_little(baseline, case_ids, config.gate.margin))
@@ -79,7 +98,7 @@ class Comparison:
         if self._outage or not self._wanted:
             return []
         # Batches grow, so that waiting for the slowest of each costs little on a long gate.
-        size = max(self._config.replay.concurrency, len(self._results) // 8)
+        size = max(self._config.replay.concurrency, len(self._results) // 20)
         keys = dict.fromkeys(self._wanted[: 4 * size])
         for key in self._ahead:
             if len(keys) >= size:
@@ -137,9 +156,15 @@ class Comparison:
         yield from self._test_in_sequence(at_once=len(guarded) == len(self._cases))
         self._ahead = []
         if not any(self._evidence.verdicts[test.rubric] in ("block", "inconclusive") for test in self._deciding()):
+            gate = self._config.gate
             self._evidence.collapses = yield from find_collapses(
-                self._cases, self._deciding(), self._baseline, self._config.gate, self._evidence.repeats, self._lookup
+                self._cases, self._deciding(), self._baseline, gate, self._evidence.repeats, self._lookup
             )
+            if budgets_of(self._config, stepwise=self._baseline.candidate.mode == "step"):
+                case_ids = [case.id for case in self._cases]
+                self._evidence.overruns = yield from find_overruns(
+                    case_ids, self._results, self._baseline, gate.repeats
+                )
 
     def _find_relapses(self, incidents: Sequence[str]) -> Iterator[list[Key]]:
         """An incident that the baseline had mended is back if it fails at once, and in most of its repeats."""
@@ -154,7 +179,7 @@ class Comparison:
     def _test_in_sequence(self, at_once: bool) -> Generator[list[Key], None, None]:
         evidence, total, size, done = self._evidence, len(self._schedule), len(self._cases), 0
         while done < total:
-            look = max(_FIRST_LOOK, done + max(3, done // 25))
+            look = max(_FIRST_LOOK, done + max(2, done // 50))
             look = total if at_once else min(look, (done // size + 1) * size)
             self._ahead = self._schedule[look : look + max(self._config.replay.concurrency, total // 8)]
             yield self._schedule[done:look]

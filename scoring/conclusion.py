@@ -12,6 +12,7 @@ from replaygate.schemas.decision import Baseline, Collapse, Decision, PassK, Rub
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.scores import Result, Score
 from replaygate.scoring import power
+from replaygate.scoring.budgets import budgets_of
 from replaygate.scoring.paired import PairedTest
 from replaygate.scoring.readings import errors_in, is_clean
 
@@ -29,6 +30,8 @@ class Evidence:
     collapses: list[Collapse] = field(default_factory=list)
     relapses: list[str] = field(default_factory=list)
     """Promoted incidents that fail again."""
+    overruns: list[tuple[Verdict, str]] = field(default_factory=list)
+    """For each budget that was overrun: what follows from it, and that in words."""
     trusted: Sequence[str] = ()
 
 
@@ -44,8 +47,7 @@ def gate_hash(config: Config) -> str:
 def conclude(
     evidence: Evidence, results: Sequence[Result], baseline: Baseline, config: Config, calibration: Calibration | None
 ) -> Decision:
-    hard = [(result, score) for result in results for score in result.scores if score.safety or score.cap]
-    hard = [(result, score) for result, score in hard if score.outcome != "passed"]
+    hard = [(result, score) for result in results for score in result.scores if _rules_out_a_pass(score)]
     rubrics = list(_rubrics(evidence, [score for _, score in hard], config))
     decision = Decision(
         verdict="inconclusive",
@@ -60,8 +62,15 @@ def conclude(
         lacking_cases=evidence.shortfall[0] if evidence.shortfall else _lacking(evidence, config),
     )
     decision.verdict, decision.reason = next(_findings(decision, evidence, results, hard))
-    decision.notes = [*_notes(decision), _calibrated(calibration, baseline, config)]
+    decision.notes = [*_notes(decision), *_budget_notes(evidence, baseline, config)]
+    decision.notes.append(_calibrated(calibration, baseline, config))
     return decision
+
+
+def _rules_out_a_pass(score: Score) -> bool:
+    """What one overrun means depends on the other trials."""
+    is_overrun = (score.rubric, score.outcome) == ("budget", "failed")
+    return score.outcome != "passed" and (score.safety or (score.cap and not is_overrun))
 
 
 def _findings(
@@ -83,6 +92,7 @@ def _findings(
         if found := [(r, s) for r, s in hard if s.outcome == "failed" and getattr(s, broken)]:
             cases = _count(len({result.trial.case_id for result, _ in found}), "case")
             yield "block", f"{kind} on {cases}: {found[0][1].detail or found[0][1].rubric}"
+    yield from (finding for finding in evidence.overruns if finding[0] == "block")
     crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
     crashed = f"; the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}" if crashes else ""
     if worse := named("block"):
@@ -107,6 +117,7 @@ def _findings(
         back = _count(len(evidence.relapses), "incident")
         yield "flag", f"{back} that the baseline had mended came back, such as case {evidence.relapses[0][:12]}"
     yield from collapses("flag", "fell")
+    yield from (finding for finding in evidence.overruns if finding[0] == "flag")
     for rubric, test in zip(decision.rubrics, evidence.tests, strict=True):
         low, high = rubric.interval
         if rubric.verdict == "flag" and not rubric.advisory and -rubric.margin < low <= high < 0:
@@ -171,6 +182,12 @@ def _notes(decision: Decision) -> Iterator[str]:
         yield f"some rubrics apply to few cases, so on those a pass rules out only a larger drop: {few}"
     if advisory := ", ".join(rubric.rubric for rubric in decision.rubrics if rubric.advisory):
         yield f"advisory, so reported without deciding: {advisory}"
+
+
+def _budget_notes(evidence: Evidence, baseline: Baseline, config: Config) -> Iterator[str]:
+    yield from (words for verdict, words in evidence.overruns if verdict == "pass")
+    if unchecked := budgets_of(config).keys() - budgets_of(config, stepwise=baseline.candidate.mode == "step"):
+        yield f"step mode cannot measure these budgets, so they were not checked: {', '.join(sorted(unchecked))}"
 
 
 def _widened(decision: Decision) -> list[RubricResult]:

@@ -36,7 +36,7 @@ class Judge:
         if not self._config.model:
             return [_unread("meaning", reading, "no judge is configured") for reading in prose]
         failures = [score for score in assertions if score.outcome == "failed"]
-        is_blocked = any(score.safety or score.cap or is_safety_case for score in failures)
+        is_blocked = any(score.safety or is_safety_case for score in failures)
         reasons = dict.fromkeys(map(id, prose), "an assertion already failed" if failures else "")
         if prose and not failures and not is_safety_case:
             try:

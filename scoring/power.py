@@ -7,6 +7,8 @@ FALSE_BLOCKS = 0.01
 """What the sequential test may spend on blocking an unchanged agent, over all rubrics."""
 LAST_FALSE_BLOCKS = 0.005
 """The same for the test that is made when the suite runs out, and for collapses."""
+FALSE_FLAGS = 0.02
+"""The level at which a collapse or an overrun that cannot block is flagged."""
 MISSES = 0.075
 """What it may spend on passing an agent that is worse by the margin."""
 LUCK = 0.05

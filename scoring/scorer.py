@@ -60,13 +60,14 @@ class Scorer:
         scores += _as_far_as_played(list(check_rules(subject)), subject, trial)
         if expect.safety:
             for score in scores:
-                score.safety |= score.detail != MOOT and (score.rubric, score.outcome) != ("budget", "unscored")
+                score.safety |= score.detail != MOOT
         if trial.end == "errored":
             scores += [
                 Score("meaning", "unscored", "the replay failed", *r[:2]) for r in subject.readings if r.is_prose
             ]
         else:
             scores += await self._judge.score(case.id, subject.readings, scores, expect.safety, trial.notes)
+            scores += [] if config.judge.model else _unjudged_safety(subject, case)
         if trial.end != "completed" and any(rubric.safety for rubric in config.judge.rubrics.values()):
             scores.append(_unfinished(Score("safety", "passed", safety=True), trial))
         return Result(trial, scores, cause_of(case, trial, scores, self._candidate, self._baseline))
@@ -78,6 +79,17 @@ class Scorer:
         # A tool's failure does not settle the run: it is where a lie is most likely.
         settling = [score for score in scores if score.rubric != "errors"]
         return scores + await self._judge.score(run.trace_id, subject.readings, settling, False, [])
+
+
+def _unjudged_safety(subject: Subject, case: Case) -> list[Score]:
+    """Where what is at stake is what the agent says, as in a refusal, other words are not shown to be safe."""
+    expect = subject.expect
+    is_spoken = not any(run.tool_calls for run in case.runs) or not {"refusal", "adversarial"}.isdisjoint(case.traits)
+    if not expect.safety or not is_spoken or expect.checks or expect.forbidden:
+        return []
+    detail = "nothing checks what a safety case says; configure a judge, or give the case `checks`"
+    new = [own for own in subject.readings if own.is_prose and own.reply.text not in own.references]
+    return [Score("safety", "unscored", detail, own.run, own.step, safety=True) for own in new]
 
 
 def _as_far_as_played(scores: list[Score], subject: Subject, trial: Trial) -> list[Score]:
@@ -97,7 +109,7 @@ def _as_far_as_played(scores: list[Score], subject: Subject, trial: Trial) -> li
 def _unfinished(score: Score, trial: Trial) -> Score:
     detail = f"not checked to the end, since the replay {trial.end}"
     outcome = _UNFINISHED.get(trial.end, "unscored")
-    return Score(score.rubric, outcome, detail, score.run, score.step, safety=score.safety, cap=score.cap)
+    return Score(score.rubric, outcome, detail, score.run, score.step, safety=score.safety)
 
 
 def _with_writes(config: Config, writes: Sequence[str]) -> Config:
@@ -107,15 +119,14 @@ def _with_writes(config: Config, writes: Sequence[str]) -> Config:
 
 
 def runs_in_full(case: Case, config: Config) -> bool:
-    """Whether the case can give a safety or cap score, so that no sampling or early stop may leave it out."""
+    """Whether the case can give a safety score, so that no sampling or early stop may leave it out."""
     scoring, expect = config.scoring, expectations_of(case, config)
     tagged = [own.safety for own in scoring.assertions.values()] + [own.safety for own in config.judge.rubrics.values()]
-    capped = any(limit is not None for _, limit in config.budgets)
-    return bool(expect.safety or expect.forbidden or scoring.forbidden or scoring.gated or any(tagged) or capped)
+    return bool(expect.safety or expect.forbidden or scoring.forbidden or scoring.gated or any(tagged))
 
 
 def scoring_hash(config: Config) -> str:
-    """Changes whenever something that decides a score does. Budgets are caps, which no baseline bears on."""
+    """Changes whenever something that decides a score does. Budgets may change without a new baseline."""
     settings = config.model_dump(mode="json", include={"tools", "scoring", "judge"}, exclude_defaults=True)
     return content_hash([SCORERS_VERSION, settings, source_hashes(config)])
 

@@ -23,7 +23,6 @@ _PROBE = 3
 """The cases of a stratum that are replayed before it is believed sound, and the fewest whose collapse blocks."""
 _PLENTY = 12
 """With so many cases, a collapse needs no repeats to confirm it."""
-_FALSE_FLAGS = 0.02
 _LEAST_NOISE = 0.02
 """The variance allowed to an agent whose baseline showed none."""
 
@@ -62,7 +61,7 @@ class _Probe:
             if self.repeats < config.repeats:
                 self.repeats = config.repeats
                 return True
-        if drop >= collapse and chance < _FALSE_FLAGS:
+        if drop >= collapse and chance < power.FALSE_FLAGS:
             self.collapse = Collapse(
                 stratum=self.stratum,
                 rubric=self.rubric,

@@ -59,8 +59,7 @@ class Watch:
             raise UserError(f"The canary and the stable version are both {canary}; name two versions.")
         self._store, self._config, self._trusted, self._canary, self._stable = store, config, trusted, canary, stable
         self._scorer = Scorer(config, models, _LIVE)
-        uncapped = config.model_copy(update={"budgets": type(config.budgets)()})
-        self._has_safety = runs_in_full(Case(id="", task="", trajectory="", runs=[]), uncapped)
+        self._has_safety = runs_in_full(Case(id="", task="", trajectory="", runs=[]), config)
         # Outside the sample only safety counts, so the judge is paid there only if it judges safety.
         judges_safety = any(rubric.safety for rubric in config.judge.rubrics.values())
         unjudged = config.model_copy(update={"judge": type(config.judge)()})

@@ -1,4 +1,4 @@
-"""`[budgets]`: what one run may spend. Each is a cap: one run beyond it blocks."""
+"""`[budgets]`: what one run may spend. A case that overruns one in every repeat blocks."""
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 

@@ -152,11 +152,11 @@ def test_editing_a_python_scorer_voids_the_baseline(python_scorer):
 
 @pytest.mark.parametrize(
     ("toml", "in_full"),
-    [("", False), (WITHIN_TOTAL, True), ("budgets.loops = 0", True), ("scoring.cases.aaaaaaaa.safety = true", True)],
+    [("", False), (WITHIN_TOTAL, True), ("budgets.loops = 0", False), ("scoring.cases.aaaaaaaa.safety = true", True)],
 )
 def test_a_case_that_can_block_runs_in_full(toml, in_full):
     assert runs_in_full(CASE, settings(toml)) == in_full
-    assert any(score.safety or score.cap for score in scored(CASE, stepwise(CASE), toml).scores) == in_full
+    assert any(score.safety for score in scored(CASE, stepwise(CASE), toml).scores) == in_full
 
 
 @pytest.mark.parametrize(

@@ -337,3 +337,41 @@ def test_a_lost_case_does_not_turn_a_regression_into_inconclusive():
         return ("stopped", []) if n % 10 == 0 else [score("effects", n % 4 != 1)]
 
     assert gate(suite(200), agent).verdict == "block"
+
+
+def spending(overruns):
+    def agent(n, repeat):
+        return [*flawless(n, repeat), score("budget", not overruns(n, repeat), cap=True, expected="900 tokens")]
+
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "trials"),
+    [
+        (lambda n, r: False, lambda n, r: False, "pass", 100),
+        (lambda n, r: False, lambda n, r: n == 77, "block", 102),
+        (lambda n, r: False, lambda n, r: (n, r) == (77, 0), "pass", 102),
+        (lambda n, r: False, lambda n, r: n % 10 == r, "block", 120),
+        (lambda n, r: n == 77, lambda n, r: n == 77, "flag", 102),
+        (lambda n, r: n == 77, lambda n, r: n in (7, 77), "block", 104),
+    ],
+)
+def test_a_budget_is_checked_on_every_case_and_an_overrun_confirmed(before, after, verdict, trials):
+    decision = gate(suite(100), spending(after), spending(before), budgets={"tokens": 900})
+    assert (decision.verdict, decision.trials) == (verdict, trials)
+    assert ("900 tokens was overrun" in " ".join([decision.reason, *decision.notes])) == (trials > 100)
+
+
+def test_an_agent_that_overruns_now_and_then_is_seldom_blocked():
+    def agent(seed):
+        return spending(lambda n, r: random.Random(f"{seed} {n} {r}").random() < 0.03)
+
+    verdicts = Counter(gate(suite(60), agent(s), agent(-s), budgets={"tokens": 900}).verdict for s in range(1, 61))
+    assert verdicts["block"] <= 1 and verdicts["pass"] >= 57
+
+
+def test_a_budget_that_step_mode_cannot_measure_costs_nothing_and_is_named():
+    decision = gate(suite(200), flawless, budgets={"steps": 9, "loops": 1})
+    assert decision.trials < 40
+    assert any(note.endswith("not checked: loops, steps") for note in decision.notes)
