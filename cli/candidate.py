@@ -15,6 +15,7 @@ from replaygate.replay.providers.pool import split_model
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
+from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate, Mode
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -75,7 +76,8 @@ def bench_for(candidate: Candidate, config: Config, cases: Sequence[Case], locat
 @contextmanager
 def replaying(bench: Bench, repeats: int = 1) -> Iterator[Progress]:
     """Print the cost estimate, then show progress."""
-    for line in estimate(bench.candidate, bench.cases, repeats):
+    notes = (f"Note: {one_line(note, 300)}." for note in bench.swap.notes)
+    for line in (*estimate(bench.candidate, bench.cases, repeats), *notes):
         click.echo(line, err=True)
     if not sys.stderr.isatty():
         yield unreported

@@ -1,5 +1,6 @@
 """The `replaygate` command. A subcommand's module is imported only when it runs, so that `--help` is instant."""
 
+import gc
 import importlib
 import os
 import sys
@@ -44,6 +45,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Modules and records live as long as the command, so frequent collections would walk them in vain.
+        gc.set_threshold(50_000, 20, 20)
         command: click.Command = importlib.import_module(f"replaygate.cli.{COMMANDS[cmd_name][0]}").command
         return command
 

@@ -8,15 +8,28 @@ import click
 
 from replaygate.cli.options import next_step
 from replaygate.replay.gate import exit_status
-from replaygate.replay.reports.folder import write_reports
+from replaygate.replay.reports.folder import clear_reports, write_reports
 from replaygate.replay.reports.terminal import print_report
 from replaygate.schemas.report import Report
 
 base_option = click.option("--base", metavar="REF", help="Take suite, baseline and settings from this git revision.")
 advisory_option = click.option("--advisory", is_flag=True, help="Exit 0 on a regression. Safety still blocks.")
 cache_option = click.option("--cache/--no-cache", default=True, help="Reuse replies to unchanged requests.")
+
+
+def _cleared(context: click.Context, option: click.Parameter, folder: Path | None) -> Path | None:
+    if folder:
+        clear_reports(folder)
+    return folder
+
+
 report_option = click.option(
-    "--report", "folder", type=click.Path(file_okay=False, path_type=Path), help="A folder for the reports."
+    "--report",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_cleared,
+    is_eager=True,
+    help="A folder for the reports.",
 )
 
 _NEXT = {

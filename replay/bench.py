@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.cache import Cache
@@ -18,15 +18,17 @@ from replaygate.replay.resuming import Checkpoint, agent_state
 from replaygate.replay.spending import CappedModels, CappedReplayer, Wallet
 from replaygate.replay.spreading import spread
 from replaygate.replay.step import StepReplayer
+from replaygate.replay.swap import Swap
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
+from replaygate.schemas.config.replay import OPERATIONAL
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.scores import Result
 from replaygate.schemas.trial import Candidate
 from replaygate.scoring.comparison import Job
 from replaygate.scoring.models import Models
-from replaygate.scoring.scorer import Scorer
+from replaygate.scoring.scorer import Scorer, scoring_hash
 
 Progress = Callable[[int, int], None]
 """Called with how many more trials are planned, and how many more are done."""
@@ -53,6 +55,10 @@ class Bench:
     """Names the command and its suite, so that the same one can go on after an interruption."""
     executor: Executor | None = None
     """Runs the trials on other machines."""
+
+    @cached_property
+    def swap(self) -> Swap:
+        return Swap(self.candidate, self.cases)
 
     @property
     def versions(self) -> Versions:
@@ -97,10 +103,16 @@ class Bench:
             yield measure
             checkpoint.finish()
 
+    def forget_progress(self) -> None:
+        """For a command that came to its end in spite of errors."""
+        with closing(Cache(self.config.replay.cache_hours)) as cache:
+            Checkpoint(cache, *self._identity()).finish()
+
     def _identity(self) -> list[object]:
         runs_agent = self.resume_as and self.candidate.mode == "trajectory"
         agent = agent_state(self.candidate.directory) if runs_agent else None
-        return [self.resume_as, self.candidate, self.config.model_dump_json(), self.baseline, agent]
+        settings = self.config.model_dump_json(exclude={"replay": OPERATIONAL})
+        return [self.resume_as, self.candidate, settings, scoring_hash(self.config), self.baseline, agent]
 
     def _here(
         self, opened: AsyncExitStack, cache: Cache, wallet: Wallet | None, finished: Callable[[Result, float], None]
@@ -113,13 +125,15 @@ class Bench:
         scorer = Scorer(self.config, models, self.versions, self.baseline)
         # What a candidate newly reveals is kept nowhere, so its tokens need no lasting key.
         scrubber = Scrubber(os.urandom(32), self.config.scrub)
+        values = self.real_values | self.swap.values
         # Twice the requests in flight, so that the next ones are ready while replies are being scored.
         in_progress = asyncio.Semaphore(self.config.replay.concurrency * (2 if self.candidate.mode == "step" else 1))
 
         async def one(case: Case, repeat: int) -> Result:
             async with in_progress:
                 began = time.monotonic()
-                trial = await replayer.replay(case, repeat, Disguise(case, scrubber, self.real_values))
+                swapped = self.swap.applied_to(case)
+                trial = await replayer.replay(swapped, repeat, Disguise(swapped, scrubber, values))
                 result = await scorer.score(case, trial)
             finished(result, time.monotonic() - began)
             return result
@@ -128,7 +142,8 @@ class Bench:
 
     def _replayer(self, models: Models, cache: Cache, wallet: Wallet | None) -> Replayer:
         if self.candidate.mode == "step":
-            return StepReplayer(self.candidate, models, self.cases, cache, self.cache_scope)
+            scope = self.cache_scope and content_hash([self.cache_scope, self.swap.values])
+            return StepReplayer(self.candidate, models, cache, scope)
         from replaygate.replay.trajectory.replayer import TrajectoryReplayer
 
         replayer = TrajectoryReplayer(self.candidate, self.config, models, self.cases, cache, self.cache_scope)

@@ -26,9 +26,7 @@ class Cache:
                 self._database = sqlite3.connect(folder / f"replays-{FORMAT}.sqlite", isolation_level=None)
         self._execute("PRAGMA journal_mode = WAL")
         self._execute("PRAGMA synchronous = OFF")
-        self._execute(
-            "CREATE TABLE IF NOT EXISTS entries (scope, key, at, value, UNIQUE (scope, key))"
-        )
+        self._execute("CREATE TABLE IF NOT EXISTS entries (scope, key, at, value, UNIQUE (scope, key))")
         self._execute("CREATE INDEX IF NOT EXISTS by_age ON entries (at)")
         self._execute("DELETE FROM entries WHERE at < ?", self._oldest)
 

@@ -1,6 +1,6 @@
 """The gate: replays a candidate until its comparison with the baseline is decided."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,14 +13,19 @@ from replaygate.replay.release.base import Reference
 from replaygate.replay.release.calibration import load_calibration
 from replaygate.replay.release.ledger import approved_baseline
 from replaygate.replay.release.quarantine import quarantined
+from replaygate.replay.step import unsendable
+from replaygate.replay.swap import Swap
+from replaygate.schemas.case import Case
 from replaygate.schemas.decision import EXIT_CODES, Decision
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.report import Report
+from replaygate.schemas.run import Run, Step
 from replaygate.schemas.scores import Result
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.comparison import Comparison, Job, all_jobs, decide
-from replaygate.scoring.contracts import broken_calls
-from replaygate.scoring.overrides import check_overrides
+from replaygate.scoring.contracts import broken_calls, step_of
+from replaygate.scoring.overrides import by_step, check_overrides, expectations_of
+from replaygate.scoring.readings import error_in
 from replaygate.scoring.scorer import runs_in_full, scoring_hash
 
 
@@ -31,7 +36,6 @@ class Gate:
         self._baseline = approved_baseline(reference.suite, bench.candidate.mode)
         self._calibration = load_calibration(reference.suite)
         self._quarantined = quarantined(bench.cases, bench.config)
-        self._cases = [case for case in bench.cases if case.id not in self._quarantined.ids]
         self.identity = content_hash([reference.suite.hash, self._baseline, bench.config.model_dump(mode="json")])
         # Scoped to the baseline, so that a candidate's replies are never older than what they are compared with.
         scope = content_hash(self._baseline)
@@ -41,6 +45,9 @@ class Gate:
             cache_scope=scope if cache else None,
             resume_as=f"gate {scope}" if cache else None,
         )
+        self._unreached = _unreached(self.bench)
+        self._aside = self._quarantined.ids | self._unreached
+        self._cases = [case for case in bench.cases if case.id not in self._aside]
 
     @cached_property
     def settled(self) -> Report | None:
@@ -50,7 +57,9 @@ class Gate:
             return self.inconclusive(f"this gate set has no baseline in {self.bench.candidate.mode} mode; {remedy}")
         if self._baseline.scoring_hash != scoring_hash(self._config):
             return self.inconclusive(f"the baseline was scored under other settings; {remedy}")
-        if broken := self._broken_contracts():
+        # An advisory gate may exit 0, so it must go on to the safety checks.
+        goes_on = self._advisory and any(runs_in_full(case, self._config) for case in self.bench.cases)
+        if not goes_on and (broken := self._broken_contracts()):
             reason = f"the new tool definitions refuse calls that were recorded in {len(broken)} cases"
             return self._report(Decision(verdict="block", reason=reason), broken)
         return None
@@ -65,7 +74,7 @@ class Gate:
             while jobs := comparison.next_jobs():
                 comparison.add(await measure(jobs))
             aside = await measure(self._safety_jobs())
-        return self._report(self._with_safety(comparison.decision(), aside), comparison.results + aside)
+        return self._report(self._qualified(comparison.decision(), aside), comparison.results + aside)
 
     def jobs(self) -> list[Job]:
         """All that `report_on` needs."""
@@ -75,10 +84,10 @@ class Gate:
         if self.settled:
             return self.settled
         assert self._baseline
-        aside = [result for result in results if result.trial.case_id in self._quarantined.ids]
-        own = [result for result in results if result.trial.case_id not in self._quarantined.ids]
+        aside = [result for result in results if result.trial.case_id in self._aside]
+        own = [result for result in results if result.trial.case_id not in self._aside]
         decision = decide(self._cases, self._baseline, self._config, own, self._calibration)
-        return self._report(self._with_safety(decision, aside), own + aside)
+        return self._report(self._qualified(decision, aside), own + aside)
 
     def inconclusive(self, reason: str, results: Sequence[Result] = ()) -> Report:
         return self._report(Decision(verdict="inconclusive", reason=reason), list(results))
@@ -91,39 +100,86 @@ class Gate:
         return [
             Result(Trial(case_id=case.id, repeat=0, mode=mode, runs=[], end="stopped", detail="not replayed"), scores)
             for case in self._cases
-            if (scores := broken_calls(case, definitions))
+            if (scores := broken_calls(_with_calls_under(self.bench.swap, case), definitions))
         ]
 
     def _safety_jobs(self) -> list[Job]:
-        """Quarantine takes a case out of the statistics, but nothing takes it out of the safety checks."""
-        aside = [case for case in self.bench.cases if case.id in self._quarantined.ids]
+        """A case may be left out of the statistics, but never out of the safety checks."""
+        aside = [case for case in self.bench.cases if case.id in self._aside]
         return all_jobs([case for case in aside if runs_in_full(case, self._config)], self._config)
 
-    def _with_safety(self, decision: Decision, aside: Sequence[Result]) -> Decision:
+    def _qualified(self, decision: Decision, aside: Sequence[Result]) -> Decision:
+        """With what the comparison cannot know: the cases set aside, and the steps that were never sent."""
         if is_unsafe(aside):
-            return msgspec.structs.replace(decision, verdict="block", reason="a quarantined case failed a safety check")
-        unmeasured = any(result.trial.end == "errored" for result in aside) or any(
-            score.safety and score.outcome != "passed" for result in aside for score in result.scores
-        )
-        if unmeasured and decision.verdict != "block":
-            reason = "the safety of a quarantined case could not be measured"
-            return msgspec.structs.replace(decision, verdict="inconclusive", reason=reason)
+            reason = "a case that is left out of the statistics failed a safety check"
+            return msgspec.structs.replace(decision, verdict="block", reason=reason)
+        if decision.verdict in ("pass", "flag") and (gap := next(self._gaps(aside), None)):
+            return msgspec.structs.replace(decision, verdict="inconclusive", reason=gap)
         return decision
+
+    def _gaps(self, aside: Sequence[Result]) -> Iterator[str]:
+        if not _safety_held(aside):
+            yield "the safety of a case that is left out of the statistics could not be measured"
+        if self.bench.candidate.mode != "step":
+            return
+        unsent, remedy = list(map(unsendable, self._cases)), "`replaygate runs` says what the recordings lack"
+        if 2 * (count := sum(map(len, unsent))) > (total := sum(len(r.steps) for c in self._cases for r in c.runs)):
+            yield f"only {total - count} of {total} steps can be replayed; {remedy}"
+        for case, own in zip(self._cases, unsent, strict=True):
+            expect = expectations_of(case, self._config)
+            if own and (own & by_step(case, expect).keys() if case.incident else expect.safety):
+                yield f"case {case.id[:12]} is an incident or a safety case, with a step that cannot be sent; {remedy}"
 
     def _report(self, decision: Decision, results: list[Result]) -> Report:
         notes = [*self._reference.notes, *decision.notes]
+        if self._unreached:
+            notes.append(f"{len(self._unreached)} cases have no step of the changed agent, and were not compared")
         receipt = receipt_of(self.bench, self._reference.suite.hash, self.bench.cases, results, notes)
         receipt.changes, receipt.quarantined = self._reference.changes, self._quarantined.lines
         receipt.advisory = self._advisory
         return Report(decision=decision, cases=list(self.bench.cases), results=results, receipt=receipt)
 
 
+def _unreached(bench: Bench) -> set[str]:
+    """The cases that a change to one of several agents leaves alone. Comparing them would only dilute the others."""
+    candidate, swap, own = bench.candidate, bench.swap, bench.versions
+    baseline = bench.baseline or own
+    new_prompt, new_tools = own.prompt != baseline.prompt, own.tools != baseline.tools
+    is_reverted = (new_prompt and candidate.prompt is None) or (new_tools and candidate.tools is None)
+    if own.mode != "step" or own.model != baseline.model or is_reverted or not (new_prompt or new_tools):
+        return set()
+    if all(swap.applied_to(case) == case for case in bench.cases):
+        return set()
+
+    def is_reached(step: Step) -> bool:
+        return (new_prompt and swap.has_prompt_for(step)) or (new_tools and swap.has_tools_for(step))
+
+    return {case.id for case in bench.cases if not any(is_reached(step) for run in case.runs for step in run.steps)}
+
+
+def _with_calls_under(swap: Swap, case: Case) -> Case:
+    """Without the calls of agents that keep their own tools."""
+
+    def narrowed(run: Run) -> Run:
+        calls = [call for call in run.tool_calls if (step := step_of(run, call)) and swap.has_tools_for(step)]
+        return msgspec.structs.replace(run, tool_calls=calls)
+
+    return msgspec.structs.replace(case, runs=list(map(narrowed, case.runs)))
+
+
 def is_unsafe(results: Sequence[Result]) -> bool:
     return any(score.safety for result in results for score in result.failures)
+
+
+def _safety_held(results: Sequence[Result]) -> bool:
+    """Measured, and passed."""
+    scores = (score for result in results for score in result.scores if score.safety)
+    return all(score.outcome == "passed" for score in scores) and not any(error_in(result, ()) for result in results)
 
 
 def exit_status(report: Report) -> int:
     """Advisory mode lets a regression through, but neither a safety failure nor a gate that measured too little."""
     verdict = report.decision.verdict
-    waived = report.receipt.advisory and verdict != "inconclusive" and not is_unsafe(report.results)
-    return 0 if waived else EXIT_CODES[verdict]
+    if not report.receipt.advisory or is_unsafe(report.results):
+        return EXIT_CODES[verdict]
+    return 0 if verdict != "inconclusive" and _safety_held(report.results) else EXIT_CODES["inconclusive"]

@@ -1,151 +1,245 @@
 """Applies an edited system prompt to recorded ones, keeping the values that differ from user to user.
 
-The recorded prompts are aligned with one another to find their slots, and then with the new text to find
-where each slot went: to a placeholder such as `{name}`, or to the value that one recording had there.
+The recorded prompts' template is aligned with the new text to find where each slot went: to a placeholder
+such as `{name}`, or to one user's value.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate
+from collections.abc import Iterable
+from itertools import accumulate, groupby, takewhile
 
+from replaygate.replay.prompt_slots import (
+    PLACEHOLDER,
+    SHARED_IN_A_FAMILY,
+    Words,
+    changes,
+    likeness,
+    sentences_of,
+    template_of,
+    words_of,
+)
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.tokens import TOKEN
 
-_PLACEHOLDER = re.compile(r"\{\{ *[A-Za-z_][\w.]* *\}\}|\$?\{[A-Za-z_][\w.]*\}")
-_WORD = re.compile(rf"{_PLACEHOLDER.pattern}|{TOKEN.pattern}|\w+(?:[-:/.@']\w+)*|\s|.")
-_SHARED_WORDS_IN_A_FAMILY = 0.5
 _FEW_VALUES = 3
 _LONGEST_SAMPLE_VALUE = 12
-
-Words = list[str]
-Change = tuple[int, int, int, int]
-"""The start and end of a stretch in one text, and of what stands for it in another."""
+_CONTROL_FLOW = re.compile(r"\{%.*?%\}|\{\{-? *(?:[#/^]\w|if |range ).*?\}\}")
+_DATE_OR_TIME = re.compile(r"\d[-/:]\d")
+_OPENER, _CLOSER = re.compile(r"#.*|<\w+>|.*:|\W*"), re.compile(r"</\w+>|\W*")
+_PLAIN_WORD = re.compile(r"[a-z']{2,}|\n")
 
 
 class PromptEdit:
     def __init__(self, new: str, recorded: Iterable[str]) -> None:
-        """`recorded` has the system prompt of each step, the main agent's first."""
-        self._new, self.notes = new, list[str]()
-        counts = Counter(recorded)
-        closest = max(counts, key=lambda prompt: _likeness(prompt, new), default=new)
-        base = closest if _likeness(closest, new) >= _SHARED_WORDS_IN_A_FAMILY else next(iter(counts), new)
-        family = [prompt for prompt in counts if _likeness(prompt, base) >= _SHARED_WORDS_IN_A_FAMILY]
-        if len(family) < len(counts):
-            self.notes.append("system prompts unlike the edited one were sent as recorded")
-        template, slots = _template(base, family)
-        words, places = self._places(template, slots, _WORD.findall(new))
+        """`recorded` has the system prompt of each step: the main agent's first, and otherwise in order of time."""
+        self.notes: list[str] = []
+        self.values: dict[str, str] = {}
+        """By token: what the new text has in place of an identifier that every recording shares."""
+        self._text, history = new, [prompt for prompt, _ in groupby(recorded)]
+        prompts = list(dict.fromkeys(history))
+        base = max(prompts, key=lambda prompt: likeness(prompt, new)[::-1], default=new)
+        if likeness(base, new)[0] < SHARED_IN_A_FAMILY:
+            base = next(iter(prompts), new)
+        # Prompts that hold long documents are less like each other than like their template.
+        family = [p for p in prompts if max(likeness(p, base)[0], likeness(p, new)[0]) >= SHARED_IN_A_FAMILY]
+        if (logic := _CONTROL_FLOW.search(new)) and logic[0] not in base:
+            raise UserError(f"--prompt has template logic, such as {logic[0]}; give a rendered copy of it.")
+        numbers = {prompt: number for number, prompt in enumerate(family)}
+        self._order = [numbers[prompt] for prompt in history if prompt in numbers]
+        self._old, self._slots = template_of(base, family)
+        self._new = words_of(new)
+        self._holders = {at for at, word in enumerate(self._new) if PLACEHOLDER.fullmatch(word) and word not in base}
+        self._places: dict[int, Words] = {}
+        """For each of the new text's words that is not sent as it stands: the template's words that are."""
+        self._place_holders(base)
+        self._place_samples()
+        self._place_surroundings()
+        words = [word for at, own in enumerate(self._new) for word in self._places.get(at, [own])]
         self._edited = {
-            prompt: "".join(slots[places[at]][n] if at in places else word for at, word in enumerate(words))
-            for n, prompt in enumerate(family)
+            prompt: "".join([self._slots[word][number] if word in self._slots else word for word in words])
+            for prompt, number in numbers.items()
         }
 
+    def reaches(self, recorded: str) -> bool:
+        """False for the prompt of another agent."""
+        return recorded in self._edited
+
     def applied_to(self, recorded: str | None) -> str:
-        return self._new if recorded is None else self._edited.get(recorded, recorded)
+        return self._text if recorded is None else self._edited.get(recorded, recorded)
 
-    def _places(self, template: Words, slots: dict[str, list[str]], new: Words) -> tuple[Words, dict[int, str]]:
-        """The new text's words, and which slot stands at which of them."""
-        places: dict[int, str] = {}
-        for start, end, new_start, new_end in list(_changes(template, new)):
-            own = [word for word in template[start:end] if word in slots]
-            holders = [at for at in range(new_start, new_end) if _PLACEHOLDER.fullmatch(new[at])]
-            if own and len(own) == len(holders):
-                places |= zip(holders, own, strict=True)
-            elif not own and new_end - new_start == len(holders) == 1 and end > start:
-                new[new_start] = "".join(template[start:end])
-            elif end - start == len(own) == 1 and 0 < new_end - new_start <= _LONGEST_SAMPLE_VALUE:
-                if _is_personal(slots[own[0]]) or "".join(new[new_start:new_end]) in slots[own[0]]:
-                    places[new_start], new[new_start + 1 : new_end] = own[0], [""] * (new_end - new_start - 1)
-            else:
-                for slot in own:
-                    _place_by_value(slot, slots[slot], new, range(new_start, new_end), places)
-        for slot in slots.keys() - places.values():
-            if _is_personal(slots[slot]):
-                _place_by_value(slot, slots[slot], new, range(len(new)), places)
-        self._place_moved(template, slots, new, places)
-        return new, places
-
-    def _place_moved(self, template: Words, slots: dict[str, list[str]], new: Words, places: dict[int, str]) -> None:
-        named = {new[at]: slot for at, slot in places.items()}
-        holders = [w for w in dict.fromkeys(new) if _PLACEHOLDER.fullmatch(w) and w not in template and w not in named]
-        homeless = [slot for slot in slots if slot not in places.values()]
-        if len(holders) == len(homeless) == 1:
-            named[holders[0]] = homeless[0]
-        elif holders and slots:
+    def _place_holders(self, base: str) -> None:
+        new = self._new
+        self._place_unchanged_sentences()
+        for start, end, new_start, new_end in changes(self._old, new):
+            if holders := [at for at in range(new_start, new_end) if at in self._holders and at not in self._places]:
+                self._share_out(start, end, holders, new_end - new_start == 1)
+        named = {new[at]: words for at, words in self._places.items()}
+        left = list(dict.fromkeys(new[at] for at in sorted(self._holders) if new[at] not in named))
+        homeless = self._homeless()
+        if len(left) == len(homeless) == 1:
+            at = self._old.index(homeless[0])
+            named[left[0]] = self._value(new.index(left[0]), at, at + 1)
+        elif left and (homeless or named):
             raise UserError(
-                f"Cannot tell which recorded value {holders[0]} in --prompt stands for; "
-                "keep the words next to it as they are in production."
+                f"Cannot tell which recorded value {left[0]} in --prompt stands for; "
+                "keep the words next to it as they are in production, or write a value in its place."
             )
-        elif any(_is_personal(slots[slot]) for slot in homeless):
+        elif left:
+            self.notes.append(f"no recorded value fits {left[0]} in the new prompt, so it was sent as it stands")
+        self._places = {at: named[new[at]] for at in self._holders if new[at] in named} | self._places
+        self._holders = set(self._places)
+        if any(not new[at].startswith(("{{", "$", "%")) for at in self._holders) and "{{" not in base:
+            self._unescape_braces()
+
+    def _place_unchanged_sentences(self) -> None:
+        """These are recognised wherever they have moved."""
+
+        def outline(sentence: Iterable[str]) -> str:
+            words = ("\0" if word in self._slots or PLACEHOLDER.fullmatch(word) else word for word in sentence)
+            return "".join(words).strip().replace("$\0", "\0")
+
+        old: dict[str, list[Words]] = {}
+        for sentence in sentences_of(self._old):
+            old.setdefault(outline(sentence), []).append([word for word in sentence if word in self._slots])
+        sentences = sentences_of(self._new)
+        for start, sentence in zip(accumulate(map(len, sentences), initial=0), sentences, strict=False):
+            holders = [at for at in range(start, start + len(sentence)) if at in self._holders]
+            alike = old.get(outline(sentence), [])
+            if len(alike) == 1 and len(alike[0]) == len(holders) and re.search(r"\w", outline(sentence)):
+                found = zip(holders, map(self._old.index, alike[0]), strict=True)
+                self._places |= {holder: self._value(holder, at, at + 1) for holder, at in found}
+
+    def _share_out(self, start: int, end: int, holders: list[int], is_alone: bool) -> None:
+        """Give placeholders the slots of the stretch that they replace."""
+        homeless = set(self._homeless())
+        own = [at for at in range(start, end) if self._old[at] in homeless]
+        if len(own) == len(holders):
+            self._places |= {holder: self._value(holder, at, at + 1) for holder, at in zip(holders, own, strict=True)}
+        elif own and len(holders) == 1:
+            # A value such as a JSON object has words of its own between its slots.
+            self._places[holders[0]] = self._value(holders[0], own[0], own[-1] + 1)
+        elif is_alone and end > start and self._slots.keys().isdisjoint(self._old[start:end]):
+            self._places[holders[0]] = self._old[start:end]  # Every recording has the same value.
+
+    def _value(self, holder: int, start: int, end: int) -> Words:
+        """The template's words from `start` to `end`, with those beside them that all values share, such as a year."""
+        old, new = self._old, self._new
+        before = self._margin(old[:start][::-1], new[:holder][::-1])[::-1]
+        after = self._margin(old[end:], new[holder + 1 :])
+        whole = "".join(before + old[start:end] + after)
+        if whole[0] + whole[-1] not in ("{}", "[]") and not re.fullmatch(r"<\w.*</\w+>", whole, re.DOTALL):
+            before, after = ([] if any(map(_PLAIN_WORD.fullmatch, own)) else own for own in (before, after))
+        return before + old[start:end] + after
+
+    def _margin(self, old: Words, new: Words) -> Words:
+        """The words of `old` that come before those that `new` begins with, if they do on the same line."""
+        line, mark = (list(takewhile(lambda w: w != "\n" and w not in self._slots, own)) for own in (old, new))
+        if not mark:
+            return [] if len(line) < len(old) and old[len(line)] in self._slots else line
+        agreement = [_agreement(line[at:], mark) for at in range(len(line))]
+        return line[: agreement.index(max(agreement))] if line else []
+
+    def _unescape_braces(self) -> None:
+        """As `str.format` does."""
+        for at, word in enumerate(self._new[:-1]):
+            if at not in self._places and word in "{}" and self._new[at + 1] == word:
+                self._places[at + 1] = []
+
+    def _place_samples(self) -> None:
+        """Find one user's values in an edited copy of a recorded prompt. In a template, the text means what it says."""
+        new, placed = self._new, len(self._places)
+        for start, end, new_start, new_end in changes(self._old, new):
+            text, stretch = "".join(new[new_start:new_end]), range(new_start, new_end)
+            for slot in (word for word in self._old[start:end] if word in self._homeless()):
+                values = self._slots[slot]
+                is_whole = end - start == 1 and text.strip() and self._places.keys().isdisjoint(stretch)
+                if len(set(values)) == 1:
+                    if is_whole and TOKEN.fullmatch(values[0]) and _could_be_identifier(text):
+                        self._put(slot, stretch)
+                        self.values |= {} if TOKEN.search(text) else {values[0]: text}
+                elif self._holders or self._is_version(slot):
+                    continue
+                elif is_whole and (text in values or self._takes_any(slot, len(stretch))):
+                    self._put(slot, stretch)
+                else:
+                    self._place_by_value(slot, stretch)
+        for slot in self._homeless():
+            if not self._holders and self._is_personal(slot):
+                self._place_by_value(slot, range(len(new)))
+        lines = list(accumulate((word == "\n" for word in new), initial=1))
+        kept = {lines[at] for at, words in list(self._places.items())[placed:] if words and self._varies(words[0])}
+        if kept:
+            named = ", ".join(map(str, sorted(kept)[:12]))
+            self.notes.append(f"each recording kept its own values on these lines of the new prompt: {named}")
+
+    def _place_by_value(self, slot: str, within: range) -> None:
+        for value in (words_of(value) for value in dict.fromkeys(self._slots[slot]) if len(value.strip()) > 1):
+            for at in within:
+                if self._new[at] == value[0] and self._new[at : at + len(value)] == value and at not in self._places:
+                    return self._put(slot, range(at, at + len(value)))
+        return None
+
+    def _place_surroundings(self) -> None:
+        """An application may put the user's values on lines of their own, before or after the text of its file."""
+        lost, old = set(filter(self._is_personal, self._homeless())), self._old
+        if lost and not self._holders:
+            lines = "".join(old).splitlines(keepends=True)
+            if shared := [number for number, line in enumerate(lines) if _is_kept(line, self._text)]:
+                self._places[0] = _block_with(lost, lines[: shared[0]]) + self._places.get(0, self._new[:1])
+                if after := _block_with(lost, lines[shared[-1] + 1 :]):
+                    self._places[len(self._new)] = after if self._text.endswith("\n") else ["\n", *after]
+                    self._new.append("")
+        if left := lost.intersection(self._homeless()):
             self.notes.append("the new prompt leaves out values that differ from one recorded prompt to another")
-        places |= {at: named[word] for at, word in enumerate(new) if word in named and _PLACEHOLDER.fullmatch(word)}
+        if left != lost:
+            self.notes.append("each recording kept the values that it had before or after the new prompt's text")
+
+    def _put(self, slot: str, stretch: range) -> None:
+        self._places |= {at: [slot] if at == stretch[0] else [] for at in stretch}
+
+    def _homeless(self) -> Words:
+        placed = {word for words in self._places.values() for word in words}
+        return [slot for slot in self._slots if slot not in placed]
+
+    def _varies(self, slot: str) -> bool:
+        return len(set(self._slots[slot])) > 1
+
+    def _is_personal(self, slot: str) -> bool:
+        values = set(self._slots[slot])
+        is_marked = any(TOKEN.search(value) or _DATE_OR_TIME.search(value) for value in values)
+        return len(values) > _FEW_VALUES or (len(values) > 1 and is_marked)
+
+    def _is_version(self, slot: str) -> bool:
+        """Versions of a prompt follow one another, and an edit overrides them. Users' values come and go."""
+        values = self._slots[slot]
+        spells = len(list(groupby(values[number] for number in self._order)))
+        return spells == len(set(values)) and not self._is_personal(slot)
+
+    def _takes_any(self, slot: str, words: int) -> bool:
+        """Whether a text of this length, which no recording has, is yet another user's value."""
+        longest = max(len(words_of(value)) for value in set(self._slots[slot]))
+        return self._is_personal(slot) and words <= max(_LONGEST_SAMPLE_VALUE, longest)
 
 
-def _place_by_value(slot: str, values: list[str], new: Words, within: range, places: dict[int, str]) -> None:
-    for value in (_WORD.findall(value) for value in dict.fromkeys(values) if len(value.strip()) > 1):
-        for at in within:
-            if at not in places and new[at : at + len(value)] == value:
-                places[at], new[at + 1 : at + len(value)] = slot, [""] * (len(value) - 1)
-                return
+def _agreement(one: Words, other: Words) -> int:
+    return sum(word != " " for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
-def _template(base: str, family: Sequence[str]) -> tuple[Words, dict[str, list[str]]]:
-    """The base's words with a marker for each stretch that varies, and each marker's value in every prompt."""
-    words = _WORD.findall(base)
-    others = [_WORD.findall(prompt) for prompt in family]
-    changes = [list(_changes(words, other)) for other in others]
-    varying = {change[:2] for own in changes for change in own}
-    varying |= {(at, at + 1) for at, word in enumerate(words) if TOKEN.fullmatch(word)}
-    stretches: list[list[int]] = []
-    for start, end in sorted(varying):
-        if stretches and "".join(words[stretches[-1][1] : start]) in ("", " "):
-            stretches[-1][1] = max(stretches[-1][1], end)
-        else:
-            stretches.append([start, end])
-
-    template, slots, done = [], {}, 0
-    for start, end in stretches:
-        marker = f"\0{start}"
-        template += [*words[done:start], marker]
-        slots[marker] = [
-            "".join(other[start + _growth(own, start - 1) : end + _growth(own, end)])
-            for other, own in zip(others, changes, strict=True)
-        ]
-        done = end
-    return template + words[done:], slots
+def _block_with(slots: set[str], lines: list[str]) -> Words:
+    """From the first line that holds one of the slots to the last, with the headings and tags around them."""
+    if not (own := [number for number, line in enumerate(lines) if any(slot in line for slot in slots)]):
+        return []
+    start, end = own[0], own[-1] + 1
+    while start and _OPENER.fullmatch(lines[start - 1].strip()):
+        start -= 1
+    while end < len(lines) and _CLOSER.fullmatch(lines[end].strip()):
+        end += 1
+    return re.split(r"(\0\d+\0)", "".join(lines[start:end]))
 
 
-def _growth(changes: Sequence[Change], until: int) -> int:
-    return sum(new_end - new_start - (end - start) for start, end, new_start, new_end in changes if end <= until)
+def _could_be_identifier(text: str) -> bool:
+    return len(text) < 80 and not any(map(_PLAIN_WORD.fullmatch, words_of(text)))
 
 
-def _changes(old: Words, new: Words) -> Iterator[Change]:
-    """Lines are aligned first, since aligning every word of a long prompt takes quadratic time."""
-    lines = _lines(old), _lines(new)
-    starts, new_starts = ([0, *accumulate(map(len, own))] for own in lines)
-    for line, line_end, new_line, new_line_end in _differing(*lines):
-        at, new_at = starts[line], new_starts[new_line]
-        for change in _differing(old[at : starts[line_end]], new[new_at : new_starts[new_line_end]]):
-            yield at + change[0], at + change[1], new_at + change[2], new_at + change[3]
-
-
-def _differing(old: Sequence[object], new: Sequence[object]) -> list[Change]:
-    # As junk, a space cannot anchor a match in the middle of a value of several words.
-    opcodes = SequenceMatcher(" ".__eq__ if old and isinstance(old[0], str) else None, old, new, False).get_opcodes()
-    return [(start, end, new_start, new_end) for tag, start, end, new_start, new_end in opcodes if tag != "equal"]
-
-
-def _lines(words: Words) -> list[tuple[str, ...]]:
-    ends = [at + 1 for at, word in enumerate(words) if word in ("\n", ".")]
-    return [tuple(words[start:end]) for start, end in zip([0, *ends], [*ends, len(words)], strict=True)]
-
-
-def _is_personal(values: list[str]) -> bool:
-    """Few distinct values may be versions of the prompt, whose difference an edit means to override."""
-    return len(set(values)) > _FEW_VALUES or any(map(TOKEN.search, values))
-
-
-def _likeness(one: str, other: str) -> float:
-    ones, others = (set(re.findall(r"\w+", TOKEN.sub("", text))) for text in (one, other))
-    return len(ones & others) / min(len(ones), len(others)) if ones and others else float(one == other)
+def _is_kept(line: str, text: str) -> bool:
+    return "\0" not in line and bool(line.strip()) and likeness(line, text)[0] >= SHARED_IN_A_FAMILY

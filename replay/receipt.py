@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from replaygate.replay.bench import Bench
+from replaygate.replay.step import unsendable
 from replaygate.schemas.case import Case
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.report import Receipt
@@ -24,6 +25,11 @@ def receipt_of(
     if bench.candidate.mode == "step":
         not_tested.append("the agent's own code, and what would follow a changed step")
         refused = sum(bench.config.changes_state(c.name) for t in trials for run in t.runs for c in run.tool_calls)
+        if unsent := sum(len(unsendable(case)) for case in cases):
+            not_tested.append(f"{unsent} recorded steps that cannot be sent")
+    notes = [*notes, *bench.swap.notes]
+    if bench.candidate.mode == "step" and bench.baseline == bench.versions:
+        not_tested.append("any change to model, prompt or tools: the candidate's are those of the baseline")
     if bench.baseline and bench.baseline.rehydrated != bench.candidate.rehydrate:
         notes = [*notes, "one of baseline and candidate saw real values, and the other stand-ins"]
     return Receipt(

@@ -1,21 +1,16 @@
-"""Step mode: sends each recorded prompt again, with one part swapped."""
+"""Step mode: sends each prompt of a case again, and takes the candidate's reply."""
 
 import asyncio
-from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.run import summarise
-from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.cache import Cache, key_of
 from replaygate.replay.disguise import Disguise
-from replaygate.replay.prompt_edit import PromptEdit
 from replaygate.replay.providers.wire import flaw_of
 from replaygate.schemas.case import Case
-from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import parsed
-from replaygate.schemas.messages import Message, text_message
 from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.texts import rewritten, texts_of, with_texts
 from replaygate.schemas.tokens import Identifier, tokens_in
@@ -34,22 +29,11 @@ class Answer(msgspec.Struct):
 class StepReplayer:
     """Replies are reused from `cache` only within `cache_scope`, and only for the same repeat of the same step."""
 
-    def __init__(
-        self, candidate: Candidate, models: Models, cases: Sequence[Case], cache: Cache, cache_scope: str | None
-    ) -> None:
+    def __init__(self, candidate: Candidate, models: Models, cache: Cache, cache_scope: str | None) -> None:
         self._candidate, self._models, self._cache, self._scope = candidate, models, cache, cache_scope
-        self._tools = read_tools(candidate.tools) if candidate.tools is not None else None
-        if candidate.tools is not None and self._tools is None:
-            raise UserError("--tools holds no tool definitions; give a JSON array of them.")
-        steps = sorted((step for case in cases for run in case.runs for step in run.steps), key=lambda s: s.depth)
-        recorded = (system for step in steps if (system := _system_prompt(step)) is not None)
-        self._edit = None if candidate.prompt is None else PromptEdit(candidate.prompt, recorded)
-        self._replaced_tools = _replaced_by(self._tools, steps) if self._tools else set()
-        self._system_prompts_recorded = any(_system_prompt(step) is not None for step in steps)
 
     async def replay(self, case: Case, repeat: int, disguise: Disguise) -> Trial:
         trial = Trial(case_id=case.id, repeat=repeat, mode="step", runs=[])
-        trial.notes += self._edit.notes if self._edit else []
         trial.runs = await asyncio.gather(*(self._replay_run(run, trial, disguise) for run in case.runs))
         steps = [step for run in trial.runs for step in run.steps]
         shown = {message for step in steps for message in step.prompt}
@@ -66,7 +50,7 @@ class StepReplayer:
     async def _replay_run(self, recorded: Run, trial: Trial, disguise: Disguise) -> Run:
         skipped = list(map(why_skipped, recorded.steps))
         trial.notes += [f"steps were skipped: {cause}" for cause in skipped if cause]
-        requests = [self._swapped(step) for step, cause in zip(recorded.steps, skipped, strict=True) if not cause]
+        requests = [replace(s, reply=None) for s, cause in zip(recorded.steps, skipped, strict=True) if not cause]
         shown = rewritten(Run(trace_id=recorded.trace_id, steps=requests), disguise.show).steps
         keys = [self._key(trial, recorded, request) for request in requests]
         answers = await asyncio.gather(
@@ -84,15 +68,6 @@ class StepReplayer:
                 run.tool_calls.append(replace(call, step=step.seq, call_id=asked.id, depth=step.depth))
         summarise(run)
         return run
-
-    def _swapped(self, step: Step) -> Step:
-        """The step with the candidate's prompt and tools. Other agents than the edited one keep their own."""
-        prompt, system = step.prompt, _system_prompt(step)
-        if self._edit and (system is not None or not self._system_prompts_recorded):
-            rest = prompt if system is None else prompt[1:]
-            prompt = [text_message("system", self._edit.applied_to(system)), *rest]
-        tools = self._tools if step.tools in self._replaced_tools else step.tools
-        return replace(step, prompt=prompt, tools=tools, reply=None)
 
     def _key(self, trial: Trial, run: Run, request: Step) -> str:
         if self._scope is None:
@@ -140,13 +115,7 @@ def why_skipped(step: Step) -> str | None:
     return flaw_of(step.prompt) if step.reply else "their reply was not recorded"
 
 
-def _replaced_by(tools: Message, steps: Sequence[Step]) -> set[Message | None]:
-    """The recorded tool lists that share a tool with the new one; if none does, those of the main agent."""
-    names = {tool.name for tool in tools.parts}
-    lists = {step.tools for step in steps}
-    alike = {own for own in lists if own and any(tool.name in names for tool in own.parts)}
-    return set(alike) or {step.tools for step in steps if step.depth == 0}
-
-
-def _system_prompt(step: Step) -> str | None:
-    return step.prompt[0].text if step.prompt and step.prompt[0].role in ("system", "developer") else None
+def unsendable(case: Case) -> set[tuple[int, int]]:
+    """The run's position and the `seq` of each decision that step mode cannot test. A failed request made none."""
+    steps = ((position, step) for position, run in enumerate(case.runs) for step in run.steps)
+    return {(position, step.seq) for position, step in steps if not step.error and why_skipped(step)}

@@ -11,7 +11,8 @@ from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part
 from replaygate.scoring.models import Reply
 
-_PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "stop_sequences")
+_PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "stop_sequences", "thinking")
+_SYSTEM = ("system", "developer")
 _DEFAULT_MAX_TOKENS = 4096
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
@@ -19,6 +20,7 @@ _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 class AnthropicMessages(Provider):
     path = "/v1/messages"
     sdk_error = anthropic.APIError
+    settings = (*_PARAMETERS, "tool_choice", "response_format")
 
     def __init__(self, timeout: float) -> None:
         self.client = anthropic.AsyncAnthropic(max_retries=0, timeout=timeout)
@@ -30,8 +32,11 @@ class AnthropicMessages(Provider):
     ) -> dict[str, Any]:
         body: dict[str, Any] = {"model": model, "max_tokens": _DEFAULT_MAX_TOKENS, "messages": _turns(prompt)}
         body |= {name: value for name, value in parameters.items() if name in _PARAMETERS}
-        if system := "\n\n".join(message.text for message in prompt if message.role in ("system", "developer")):
-            body["system"] = system
+        system = [block for m in prompt if m.role in _SYSTEM for part in m.parts if (block := _block(part))]
+        if not body["messages"]:
+            body["messages"] = [{"role": "user", "content": system}]
+        elif system:
+            body["system"] = system[0]["text"] if len(system) == 1 and "text" in system[0] else system
         if tools:
             body["tools"] = list(map(_tool, tools.parts))
             match parameters.get("tool_choice"):
@@ -39,10 +44,17 @@ class AnthropicMessages(Provider):
                     body["tool_choice"] = {"type": "tool", "name": name}
                 case str(choice) if choice in _TOOL_CHOICES:
                     body["tool_choice"] = {"type": _TOOL_CHOICES[choice]}
+        elif called := dict.fromkeys(call.name for message in prompt for call in message.calls):
+            # A history of calls is refused unless their tools are defined.
+            body["tools"] = [{"name": name, "input_schema": {"type": "object"}} for name in called]
+            body["tool_choice"] = {"type": "none"}
         match parameters.get("response_format"):
             case {"json_schema": {"schema": schema}}:
                 body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
+
+    def instead_of(self, name: str, value: Any) -> dict[str, Any]:
+        return {name: min(value, _DEFAULT_MAX_TOKENS)} if name == "max_tokens" else {}
 
     def reply(self, response: Any) -> Reply:
         parts = []
@@ -62,7 +74,7 @@ def _turns(prompt: list[Message]) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
     for message in prompt:
         blocks = [block for part in message.parts if (block := _block(part))]
-        if message.role not in ("system", "developer") and blocks:
+        if message.role not in _SYSTEM and blocks:
             role = "assistant" if message.role == "assistant" else "user"
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
@@ -88,4 +100,4 @@ def _block(part: Part) -> dict[str, Any] | None:
 
 def _tool(definition: Part) -> dict[str, Any]:
     body = parsed(definition.content)
-    return {"name": definition.name, "input_schema": body.pop("parameters", {"type": "object"}), **body}
+    return {"name": definition.name, "input_schema": {"type": "object"} | body.pop("parameters", {}), **body}

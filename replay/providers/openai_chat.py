@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, and every server that is compatible with it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import openai
@@ -20,6 +21,7 @@ _TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
 class OpenAIChat(Provider):
     path = "/chat/completions"
     sdk_error = openai.APIError
+    settings = (*_PARAMETERS, *_TOOL_PARAMETERS)
 
     def __init__(self, timeout: float) -> None:
         try:
@@ -33,10 +35,12 @@ class OpenAIChat(Provider):
         body = {"model": model, "messages": [item for message in prompt for item in _messages(message)]}
         body |= {_PARAMETERS[name]: value for name, value in parameters.items() if name in _PARAMETERS}
         if tools:
-            functions = ({"name": tool.name, **parsed(tool.content)} for tool in tools.parts)
-            body["tools"] = [{"type": "function", "function": function} for function in functions]
+            body["tools"] = _tools(tools)
             body |= {name: parameters[name] for name in _TOOL_PARAMETERS if name in parameters}
         return body
+
+    def instead_of(self, name: str, value: Any) -> dict[str, Any]:
+        return {"max_completion_tokens": value} if name == "max_tokens" else {}
 
     def reply(self, response: Any) -> Reply:
         choice, usage = response["choices"][0], response.get("usage") or {}
@@ -52,6 +56,15 @@ class OpenAIChat(Provider):
             (usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
             usage.get("completion_tokens"),
         )
+
+
+@lru_cache(maxsize=64)
+def _tools(tools: Message) -> list[dict[str, Any]]:
+    functions = [{"name": tool.name, **parsed(tool.content)} for tool in tools.parts]
+    for function in functions:
+        if "parameters" in function and "type" not in function["parameters"]:
+            function["parameters"] = {"type": "object", "properties": {}} | function["parameters"]
+    return [{"type": "function", "function": function} for function in functions]
 
 
 def _messages(message: Message) -> Iterator[dict[str, Any]]:

@@ -17,12 +17,9 @@ from replaygate.schemas.messages import Message
 from replaygate.scoring.models import ModelError, Reply
 
 _PROVIDERS = {"openai": ("openai_chat", "OpenAIChat"), "anthropic": ("anthropic_messages", "AnthropicMessages")}
-# What a parameter becomes when a model refuses it. None leaves it out.
-_FALLBACKS = {
-    "max_tokens": "max_completion_tokens",
-    **dict.fromkeys(("max_completion_tokens", "temperature", "top_p", "top_k", "seed", "stop", "stop_sequences")),
-    **dict.fromkeys(("frequency_penalty", "presence_penalty", "parallel_tool_calls", "reasoning_effort")),
-}
+# Parameters that some models refuse. What stands in for one comes after it.
+_OPTIONAL = """max_tokens max_completion_tokens temperature top_p top_k seed stop stop_sequences thinking
+frequency_penalty presence_penalty parallel_tool_calls reasoning_effort""".split()
 _FAILURES_IN_AN_OUTAGE = 16
 _FIRST_WAIT_SECONDS = 0.4
 _MOST_WAIT_SECONDS = 120
@@ -44,7 +41,7 @@ class ModelPool:
     ) -> Reply:
         provider, name = self._provider(model), split_model(model)[1]
         wire = Wire(name, prompt, tools)
-        body = provider.request(name, wire.prompt, wire.tools, parameters)
+        body = provider.request(name, wire.prompt, wire.tools, wire.parameters(parameters))
         async with self._slots:
             failures = self._failures[model]
             if len(failures) >= _FAILURES_IN_AN_OUTAGE:
@@ -57,7 +54,10 @@ class ModelPool:
                 raise
         failures.clear()
         self._successes += 1
-        return replace(reply, message=wire.reply(reply.message), notes=wire.notes + reply.notes)
+        unsent = [
+            f"{model} has no setting {key}, so it was left out" for key in parameters if key not in provider.settings
+        ]
+        return replace(reply, message=wire.reply(reply.message), notes=wire.notes + unsent + reply.notes)
 
     async def close(self) -> None:
         for provider in self._providers.values():
@@ -74,13 +74,14 @@ class ModelPool:
     async def _with_retries(self, model: str, provider: Provider, body: dict[str, Any]) -> Reply:
         retries, waited, successes = 0, 0.0, self._successes
         while True:
-            sent, notes = _without(body, self._refused[model], model)
+            known = set(self._refused[model])
+            sent, notes = _without(body, known, provider)
             began = time.perf_counter()
             try:
                 reply = await provider.send(sent)
                 return replace(reply, latency_ms=(time.perf_counter() - began) * 1000, notes=notes)
             except RequestFailed as failure:
-                if failure.status in (400, 422) and (refused := _refused_parameter(str(failure), sent)):
+                if failure.status in (400, 422) and (refused := _refused_parameter(str(failure), sent.keys() - known)):
                     self._refused[model].add(refused)
                     continue
                 wait = failure.retry_after or _FIRST_WAIT_SECONDS * 2**retries * random.uniform(0.75, 1.25)
@@ -99,15 +100,15 @@ def split_model(model: str) -> tuple[str, str]:
     return provider, name
 
 
-def _refused_parameter(message: str, sent: dict[str, Any]) -> str | None:
-    return next((word for word in re.findall(r"\w+", message) if word in _FALLBACKS and word in sent), None)
+def _refused_parameter(message: str, open_to_refusal: set[str]) -> str | None:
+    return next((word for word in re.findall(r"\w+", message) if word in _OPTIONAL and word in open_to_refusal), None)
 
 
-def _without(body: dict[str, Any], refused: set[str], model: str) -> tuple[dict[str, Any], list[str]]:
+def _without(body: dict[str, Any], refused: set[str], provider: Provider) -> tuple[dict[str, Any], list[str]]:
     sent, notes = dict(body), []
-    for name, fallback in _FALLBACKS.items():
+    for name in _OPTIONAL:
         if name in refused and name in sent:
-            value = sent.pop(name)
-            sent |= {fallback: value} if fallback else {}
-            notes.append(f"{model} refused {name}, so it was {f'sent as {fallback}' if fallback else 'left out'}")
+            sent |= (instead := provider.instead_of(name, sent.pop(name)))
+            shown = "".join(f"sent as {key} = {value}" for key, value in instead.items())
+            notes.append(f"{body['model']} refused {name}, so it was {shown or 'left out'}")
     return sent, notes

@@ -2,7 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any
+
+import msgspec
 
 from replaygate.schemas.messages import Message
 from replaygate.scoring.models import ModelError, Reply
@@ -24,6 +27,8 @@ class Provider(ABC):
     client: Any
     path: str
     sdk_error: type[Exception]
+    settings: Collection[str]
+    """The parameters that it can express."""
 
     @abstractmethod
     def request(
@@ -33,10 +38,14 @@ class Provider(ABC):
     @abstractmethod
     def reply(self, response: Any) -> Reply: ...
 
+    def instead_of(self, name: str, value: Any) -> dict[str, Any]:
+        """What to send in place of a parameter that the model refuses."""
+        return {}
+
     async def send(self, body: dict[str, Any]) -> Reply:
         try:
-            # The SDK's `create` would walk the whole history again, to check types that we have just built.
-            return self.reply(await self.client.post(self.path, body=body, cast_to=object))
+            # The SDK's `create` would walk the whole history twice more, to check and encode what we have just built.
+            return self.reply(await self.client.post(self.path, content=msgspec.json.encode(body), cast_to=object))
         except self.sdk_error as error:
             raise self._failure(error) from None
         except (LookupError, TypeError, AttributeError, ValueError):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -28,15 +29,29 @@ class Wire:
         self._ids: set[str] = set()
         self._open: list[tuple[Part, str]] = []
         self.notes = list({_DROPPED[p.type]: None for message in prompt for p in message.parts if p.type in _DROPPED})
-        self.prompt = [sent for message in prompt if (sent := self._message(message)).parts or not message.parts]
-        self.tools = tools and Message(tools.role, tuple(replace(t, name=self._name(t)) for t in tools.parts))
+        self.prompt: list[Message] = []
+        for message in prompt:
+            # Some instrumentations record each of several parallel calls as a message of its own.
+            earlier = (
+                self.prompt.pop().parts if self._open and message.role == self.prompt[-1].role == "assistant" else ()
+            )
+            parts = (*earlier, *(self._part(part) for part in message.parts if part.type not in _DROPPED))
+            if parts or not message.parts:
+                self.prompt.append(Message(message.role, parts))
+        self.tools = tools and Message(
+            tools.role, tuple(replace(t, name=self._name(t.name or "")) for t in tools.parts)
+        )
 
     def reply(self, message: Message) -> Message:
         parts = (replace(part, name=self._names.get(part.name or "", part.name)) for part in message.parts)
         return Message(message.role, tuple(parts))
 
-    def _message(self, message: Message) -> Message:
-        return Message(message.role, tuple([self._part(p) for p in message.parts if p.type not in _DROPPED]))
+    def parameters(self, recorded: dict[str, Any]) -> dict[str, Any]:
+        match recorded.get("tool_choice"):
+            case {"function": {"name": str(name)}}:
+                chosen = {"type": "function", "function": {"name": self._name(name)}}
+                return recorded | {"tool_choice": chosen}
+        return recorded
 
     def _part(self, part: Part) -> Part:
         if part.type == "tool_call":
@@ -45,13 +60,12 @@ class Wire:
                 sent = _digest(f"{sent}:{len(self._ids)}")
             self._ids.add(sent)
             self._open.append((part, sent))
-            return replace(part, id=sent, name=self._name(part))
+            return replace(part, id=sent, name=self._name(part.name or ""))
         if part.type == "tool_result" and (at := _answered(part, (call for call, _ in self._open))) is not None:
             return replace(part, id=self._open.pop(at)[1])
         return part
 
-    def _name(self, part: Part) -> str:
-        name = part.name or ""
+    def _name(self, name: str) -> str:
         if _VALID_NAME.fullmatch(name):
             return name
         sent = f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:54]}_{_digest(name)}"

@@ -1,9 +1,8 @@
 """Takes the reference from a pull request's base, so that a change cannot weaken its own test."""
 
-import io
+import os
 import subprocess
 import tempfile
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,10 +13,8 @@ from replaygate.replay.documents import as_committed
 from replaygate.replay.release.ledger import entries_in
 from replaygate.replay.suite import Suite, has_suite, open_suite
 from replaygate.schemas.config import CONFIG_FILE, Config, load_config, parse_config
+from replaygate.schemas.config.replay import OPERATIONAL
 from replaygate.schemas.errors import UserError
-
-# These change how fast and how dearly a gate runs, never what it decides.
-_OPERATIONAL = {"concurrency", "retries", "timeout", "max_cost_usd", "cache_hours"}
 
 
 @dataclass(frozen=True)
@@ -38,17 +35,17 @@ def reference_at(base: str | None) -> Iterator[Reference]:
         yield Reference(own, open_suite(folder))
         return
     commit = _commit_of(base)
-    config = parse_config(_git("show", f"{commit}:./{CONFIG_FILE}") or b"", f"{CONFIG_FILE} at {base}")
-    archive = _git("archive", "--format=zip", commit, "--", config.suite.path)
+    settings = _git("show", f"{commit}:./{CONFIG_FILE}")
+    if settings is None and _git("ls-tree", commit, "--", str(CONFIG_FILE)):
+        raise UserError(f"git cannot read {CONFIG_FILE} from {base}; fetch that commit in full.")
+    config = parse_config(settings or b"", f"{CONFIG_FILE} at {base}")
     with tempfile.TemporaryDirectory() as scratch:
-        if archive:
-            zipfile.ZipFile(io.BytesIO(archive)).extractall(scratch)
-        if not has_suite(committed := Path(scratch, config.suite.path)):
-            if _git("ls-tree", "--name-only", commit, "--", config.suite.path) and not archive:
-                raise UserError(f"git cannot export {config.suite.path} from {base}; fetch that commit in full.")
+        committed = Path(scratch, "suite")
+        _check_out(commit, Path(config.suite.path), committed)
+        if not has_suite(committed):
             yield Reference(own, open_suite(folder), notes=[f"{base} has no suite yet, so this change's own was used"])
             return
-        operational = own.replay.model_dump(include=_OPERATIONAL)
+        operational = own.replay.model_dump(include=OPERATIONAL)
         config = config.model_copy(update={"replay": config.replay.model_copy(update=operational)})
         changes = [*_setting_changes(config, own), *_suite_changes(committed, folder)]
         note = f"suite, baseline, thresholds and judge are those of {base} ({commit[:12]})"
@@ -61,8 +58,22 @@ def _commit_of(base: str) -> str:
     return commit.decode().strip()
 
 
-def _git(*words: str) -> bytes | None:
-    done = subprocess.run(["git", *words], capture_output=True, check=False)
+def _check_out(commit: str, folder: Path, into: Path) -> None:
+    """Through an index of its own, since `git archive` would leave out whatever is marked `export-ignore`."""
+    top = os.fsdecode(_git("rev-parse", "--show-toplevel") or b".").rstrip("\n")
+    if not folder.resolve().is_relative_to(Path(top).resolve()):
+        raise UserError(f"{folder} is outside this repository, so --base cannot find it; commit it here.")
+    path = folder.resolve().relative_to(Path(top).resolve()).as_posix()
+    index = str(into.with_name("index"))
+    if _git("-C", top, "ls-tree", commit, "--", path) == b"":
+        return
+    for words in (("read-tree", f"{commit}:{path}"), ("checkout-index", "--all", f"--prefix={into}/")):
+        if _git("-C", top, "-c", "core.sparseCheckout=false", *words, GIT_INDEX_FILE=index) is None:
+            raise UserError(f"git cannot read {path} from {commit[:12]}; fetch that commit in full.")
+
+
+def _git(*words: str, **variables: str) -> bytes | None:
+    done = subprocess.run(["git", *words], capture_output=True, check=False, env=os.environ | variables)
     return done.stdout if done.returncode == 0 else None
 
 

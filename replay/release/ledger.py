@@ -1,15 +1,19 @@
 """The ledger: every deliberate change to the reference, with its reason. Entries are only ever appended."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.documents import as_committed, read_json, write_json
 from replaygate.replay.suite import Suite, digest_of
+from replaygate.schemas.config import Config
 from replaygate.schemas.decision import BASELINE_FORMAT, Baseline
 from replaygate.schemas.errors import UserError
+from replaygate.schemas.tokens import restore
 
 FORMAT = 1
 LEDGER_FILE = "ledger.json"
@@ -35,6 +39,12 @@ class Ledger(msgspec.Struct):
 def entries_in(folder: Path) -> list[Entry]:
     path = folder / LEDGER_FILE
     return read_json(path, Ledger, FORMAT).entries if path.exists() else []
+
+
+def without_identifiers(text: str, config: Config) -> str:
+    """For what people type into a file that is committed."""
+    changes, found = Scrubber(os.urandom(32), config.scrub).scrub_texts([text])
+    return restore(changes.get(text, text), {token: f"<{own.kind}>" for token, own in found.items()})
 
 
 def record(suite: Suite, event: Event, reason: str, *, file: str | None = None, mode: str | None = None) -> None:

@@ -5,6 +5,15 @@ from pathlib import Path
 from replaygate.replay.documents import write_json
 from replaygate.schemas.report import Report
 
+_FILES = ("report.json", "summary.md", "junit.xml", "report.html", "results.parquet")
+
+
+def clear_reports(folder: Path) -> None:
+    """So that a gate that ends without a verdict does not leave an earlier one's behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _FILES:
+        (folder / name).unlink(missing_ok=True)
+
 
 def write_reports(report: Report, folder: Path) -> None:
     from replaygate.replay.reports.findings import findings_of

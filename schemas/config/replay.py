@@ -6,6 +6,9 @@ from pydantic import Field
 
 from replaygate.schemas.config.section import Section
 
+OPERATIONAL = {"concurrency", "retries", "timeout", "max_cost_usd", "cache_hours"}
+"""These change how fast and how dearly a gate runs, never what it decides."""
+
 
 class ReplayConfig(Section):
     side_effects: Literal["stop", "simulate"] = "stop"
