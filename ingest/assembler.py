@@ -63,7 +63,8 @@ class Pending:
     def compress(self) -> None:
         if not isinstance(self.state, bytes):
             pickled = pickle.dumps(self.state, pickle.HIGHEST_PROTOCOL)
-            self.state = zstandard.compress(pickled, -3)
+            # Copied, because zstandard's result keeps all the room that the worst case would have needed.
+            self.state = bytes(memoryview(zstandard.compress(pickled, 1)))
             self.weight = _TRACE_BYTES + len(pickled) * 3 // 2 + self.records * _RECORD_BYTES
 
 
