@@ -33,7 +33,7 @@ class Span(Struct, gc=False):
     links: str | None = None
     is_log: bool = False
     role: str = "other"
-    """`model`, `tool`, `retrieval`, `agent`, `guardrail` or `other`; `message` for a log record that holds one."""
+    """`model`, `tool`, `retrieval`, `agent`, `guardrail` or `other`; `message` if it holds messages of another span."""
     conversation_id: str | None = None
     agent: str | None = None
     provider: str | None = None

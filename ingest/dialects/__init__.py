@@ -3,9 +3,13 @@
 from replaygate.ingest.dialects import (
     adk,
     genai,
+    haystack,
     langfuse,
     langsmith,
+    litellm,
+    llamaindex,
     logfire,
+    mastra,
     mcp,
     openinference,
     openlit,
@@ -16,6 +20,9 @@ from replaygate.ingest.dialects import (
 )
 from replaygate.ingest.reading.dialect import Dialects
 
-_MODULES = (genai, adk, openinference, openllmetry, vercel, langfuse, langsmith, pydantic_ai, logfire, openlit, strands)
+_MODULES = (
+    *(genai, adk, openinference, openllmetry, vercel, langfuse, langsmith, pydantic_ai, logfire, openlit, strands),
+    *(mcp, litellm, haystack, llamaindex, mastra),
+)
 
-DIALECTS = Dialects(*(module.DIALECT for module in (*_MODULES, mcp)))
+DIALECTS = Dialects(*(module.DIALECT for module in _MODULES))

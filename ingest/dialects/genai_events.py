@@ -5,7 +5,7 @@ from typing import Any
 from replaygate.ingest.reading import claims
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.parts import label
-from replaygate.ingest.reading.shapes import blocks_in, extend, read_message
+from replaygate.ingest.reading.shapes import blocks_in, read_message, told_once
 from replaygate.schemas.jsontext import as_recorded, dumps
 from replaygate.schemas.messages import Message
 
@@ -49,7 +49,7 @@ def read_events(draft: Draft) -> None:
             kept.append(event)
     draft.events = kept
     gap = "event_limit" if draft.dropped_events else "cut_short" if draft.limit else None
-    draft.offer_prompt(extend([], prompt), gap)
+    draft.offer_prompt(told_once(prompt), gap)
 
 
 def read_log(draft: Draft, body: Any) -> bool:

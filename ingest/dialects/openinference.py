@@ -7,9 +7,9 @@ from replaygate.ingest.reading.dialect import Dialect
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.flattened import Fields, take_list, take_prompt
 from replaygate.ingest.reading.history import flaw_of
-from replaygate.ingest.reading.parts import first
+from replaygate.ingest.reading.parts import first, read_result
 from replaygate.ingest.reading.shapes import read_message, read_tools
-from replaygate.schemas.jsontext import as_recorded, parsed
+from replaygate.schemas.jsontext import as_recorded, as_text, parsed
 from replaygate.schemas.messages import Message, text_message
 
 _KIND = "openinference.span.kind"
@@ -73,6 +73,12 @@ def _read_reply(draft: Draft) -> None:
 
 def _message(flat: Fields, role: str = "user") -> Message:
     fields = {key.removeprefix("message."): value for key, value in flat.items()}
+    if results := take_list(fields, "function."):
+        # AutoGen's message holds the results of all parallel calls.
+        listed = [as_recorded(as_text(result.get(""))) for result in results.values()]
+        return Message("tool", tuple(read_result(result) for result in listed if isinstance(result, dict)))
+    if fields == {"role": "tool"}:
+        return Message("tool", ())
     blocks = [_block(block) for block in take_list(fields, "contents.").values()]
     fields["tool_calls"] = [_call(call) for call in take_list(fields, "tool_calls.").values()]
     if name := fields.get("function_call_name"):

@@ -38,7 +38,7 @@ def _read_reply(draft: Draft, replies: list[Fields]) -> None:
             parts += _message(fields, "assistant").parts
     if any(draft.is_cut(part.content) for part in parts):
         draft.attributes["gen_ai.completion"] = replies
-    elif parts and draft.span.output is None:
+    elif parts and not (draft.span.output and draft.span.output.parts):
         draft.span.output = Message("assistant", tuple(parts))
 
 

@@ -8,15 +8,18 @@ from replaygate.ingest.reading import claims
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.history import History
 from replaygate.ingest.reading.parts import first
+from replaygate.ingest.reading.reprs import from_record_repr
 from replaygate.ingest.reading.settings import SPELLINGS
-from replaygate.ingest.reading.shapes import read_reply
-from replaygate.schemas.jsontext import as_recorded, as_text, dumps, items_of, members_of, spelling
+from replaygate.ingest.reading.shapes import read_message, read_reply
+from replaygate.schemas.jsontext import as_recorded, as_text, dumps, items_of, members_of, parsed, spelling
 from replaygate.schemas.messages import Message, text_message
 from replaygate.schemas.trace import Span
 
-_REPLY_KEYS = ("choices", "candidates", "generations", "output", "message")
+_REPLY_KEYS = ("choices", "candidates", "generations", "replies", "output", "message")
 _MESSAGE_KEYS = ("role", "content", "parts", "tool_calls", "function_call")
 _ECHOES = ("instructions", "tools", "raw")
+_LOOP = "automatic_function_calling_history"
+_HAYSTACK = "ChatMessage(_role="
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 
 
@@ -61,6 +64,8 @@ def response(draft: Draft, value: Any) -> Any:
     if not isinstance(body, dict):
         draft.note_cut(value)
         return value
+    if _holds_reprs(body.get("replies")):
+        body = {**body, "replies": [as_recorded(from_record_repr(as_text(reply))) for reply in body["replies"]]}
     key = next((key for key in _REPLY_KEYS if body.get(key) and isinstance(body[key], list | dict)), None)
     # A model's own JSON may have a `content` or `choices` too.
     content = body.get("content")
@@ -76,6 +81,8 @@ def response(draft: Draft, value: Any) -> Any:
     alternatives = key != "output" and isinstance(items, list) and len(items) > 1
     chosen = items[0] if key != "output" and isinstance(items, list) and items else items
     if isinstance(chosen, dict):
+        if isinstance(meta := chosen.get("meta"), dict):
+            body = {**meta, **body}
         claims.finish_reason(draft, first(chosen, *_FINISH_KEYS))
         if isinstance(content := chosen.get("content"), dict):
             chosen = content
@@ -83,6 +90,10 @@ def response(draft: Draft, value: Any) -> Any:
             chosen = chosen["text"]
     if not _is_understood([reply] if (reply := read_reply(chosen)) else []):
         return value
+    if reply and isinstance(history := body.get(_LOOP), list):
+        # Gemini's SDK ran tools by itself, and lists what was said on the way, after the prompt.
+        prompt = [message for message in draft.span.inputs if message.role != "system"]
+        reply = read_reply([*history[len(prompt) :], chosen]) if prompt else reply
     draft.span.output = draft.span.output or reply
     cause = body.get("incomplete_details")
     claims.finish_reason(draft, cause.get("reason") if isinstance(cause, dict) else first(body, *_FINISH_KEYS))
@@ -104,15 +115,30 @@ def _messages(draft: Draft, value: Any) -> Any:
         return value
     if value.startswith("[[") and (batch := items_of(value)) and len(batch) == 1:
         value = spelling(batch[0])
+    if value.startswith('["' + _HAYSTACK) and _holds_reprs(listed := parsed(value)):
+        messages = [draft.history.once(text, _from_repr, text) for text in listed]
+        if not all(message.parts for message in messages):
+            return value
+        draft.offer_prompt(messages)
+        return None
     if not value.lstrip("[ \n").startswith("{"):
         return value
-    messages = draft.history.read(value)
-    if messages is None:
+    if (read := draft.history.read(value)) is None:
         return claims.prompt(draft, value)
-    if not _is_understood(messages):
+    if not _is_understood(read):
         return value
-    draft.offer_prompt(messages)
+    draft.offer_prompt(read)
     return None
+
+
+def _holds_reprs(listed: Any) -> bool:
+    """OpenInference records Haystack's messages as their repr."""
+    return isinstance(listed, list) and all(isinstance(text, str) and text.startswith(_HAYSTACK) for text in listed)
+
+
+def _from_repr(text: str) -> Message:
+    fields = as_recorded(from_record_repr(text))
+    return read_message(fields) if isinstance(fields, dict) else Message("user", ())
 
 
 def _messages_or_text(draft: Draft, value: Any) -> Any:
@@ -143,5 +169,7 @@ _IN_REQUEST: dict[str, claims.Claim] = {
     **dict.fromkeys(("tools", "functions", "toolConfig"), claims.tools),
     **dict.fromkeys(("model", "modelId"), _requested_model),
     **dict.fromkeys(("previous_response_id", "conversation", "cached_content"), claims.continues),
-    **dict.fromkeys(("config", "generation_config", "generationConfig", "inferenceConfig"), request),
+    **dict.fromkeys(
+        ("config", "generation_config", "generationConfig", "inferenceConfig", "generation_kwargs"), request
+    ),
 }

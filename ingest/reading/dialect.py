@@ -25,6 +25,8 @@ class Dialect:
     marks: Sequence[str] = ()
     read: Hook | None = None
     """Reads what a table cannot describe. It runs after the claims, on spans that have one of the `marks`."""
+    named: Mapping[str, Hook] = field(default_factory=dict)
+    """The same, for spans that only their name tells apart."""
 
 
 class Dialects:
@@ -32,6 +34,7 @@ class Dialects:
         self._dialects = dialects
         self._kinds = {key: roles for dialect in dialects for key, roles in dialect.kinds.items()}
         self._implies = {key: role for dialect in dialects for key, role in dialect.implies.items()}
+        self._named = {name: hook for dialect in dialects for name, hook in dialect.named.items()}
         self._keys = {*self._kinds, *self._implies}
         for dialect in dialects:
             self._keys.update(dialect.marks, *dialect.claims.values())
@@ -57,6 +60,8 @@ class Dialects:
                     attributes[key] = left
         for hook in hooks:
             hook(draft)
+        if span.name in self._named:
+            self._named[span.name](draft)
 
     def _find_role_keys(self, keys: tuple[str, ...]) -> tuple[frozenset[str], list[str], str]:
         present = frozenset(self._keys.intersection(keys))

@@ -1,24 +1,20 @@
 """A span while dialects read it."""
 
-import ast
-import re
-import warnings
 from typing import Any
 
 from replaygate.ingest.reading.history import History, flaw_of
+from replaygate.ingest.reading.reprs import from_repr
 from replaygate.schemas.jsontext import as_text, dumps, members_of, parsed, spelling
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.trace import Span
 
 _FINISH_REASONS = {
-    **dict.fromkeys(("tool_calls", "tool-calls", "tool_use", "function_call"), "tool_call"),
+    **dict.fromkeys(("tool_calls", "tool-calls", "tool_use", "function_call", "function_calls"), "tool_call"),
     **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
     **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
     **dict.fromkeys(("content-filter", "content_filtered", "refusal", "safety"), "content_filter"),
     "guardrail_intervened": "content_filter",
 }
-_PYTHON_REPR = re.compile(r"[\[(]*\{'|[\[(]+'")
-_LONGEST_REPR = 100_000
 _USUAL_LIMITS = range(100, 2**17 + 1)
 _ENDINGS = tuple(".!?}])>\"'`\n\u3002")
 
@@ -56,15 +52,18 @@ class Draft:
             self.limit = len(value)
         return cut
 
-    def is_cut(self, text: str) -> bool:
-        """The length limit leaves no mark, so plain text counts as cut if it breaks off at a round length."""
+    def is_cut(self, text: str, is_shared: bool = False) -> bool:
+        """The length limit leaves no mark, so text is cut if it breaks off at a round length, or a shared one."""
         size = len(text)
         if size == self.limit:
             return True
-        if size not in _USUAL_LIMITS or (size % 100 and size % 128 and size & (size + 1)):
+        if size not in _USUAL_LIMITS:
             return False
+        is_round = is_shared or not (size % 100 and size % 128 and size & (size + 1))
         if text.startswith(("[{", '{"')):
-            return parsed(text) is text
+            return (is_round or text[-1].isalnum()) and parsed(text) is text
+        if not is_round:
+            return False
         return " " in text and not text.rstrip(" ").endswith(_ENDINGS) and not text.endswith(" ")
 
     def finish(self) -> None:
@@ -127,18 +126,6 @@ def is_skeleton(prompt: list[Message]) -> bool:
     return asked or not any(part.content for message in prompt for part in message.parts)
 
 
-def from_repr(text: str) -> str:
-    """The JSON of a Python dict or list that was recorded as its repr. Any other text as it is."""
-    if not _PYTHON_REPR.match(text) or len(text) > _LONGEST_REPR:
-        return text
-    try:
-        # The parser warns about unknown escapes, and its warning quotes the text.
-        with warnings.catch_warnings(action="ignore"):
-            return dumps(ast.literal_eval(text))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError):
-        return text
-
-
 def _bare_arguments(text: str) -> str:
     """The arguments inside a decorator's `{"args", "kwargs"}`. Positional ones stay a list."""
     if '"kwargs"' not in text or (members := members_of(text)) is None or "kwargs" not in members:
@@ -146,7 +133,7 @@ def _bare_arguments(text: str) -> str:
     if "inputs" in members and "input_str" in members:
         return spelling(members["inputs"])
     if "args" not in members:
-        return text
+        return spelling(members["kwargs"]) if len(members) == 1 else text
     positional, named = parsed(spelling(members["args"])), spelling(members["kwargs"])
     if not positional:
         return named

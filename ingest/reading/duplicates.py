@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.logs import logged_calls
+from replaygate.ingest.reading.loops import after_tools, rounds_of
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.messages import Message
 from replaygate.schemas.trace import Span
@@ -38,6 +39,9 @@ def model_calls_of(spans: Sequence[Span], logs: Sequence[Span], tree: Tree) -> l
         for log in logged.get(None, ())
     ]
     inside: dict[str, list[ModelCall]] = defaultdict(list)
+    for span in spans:
+        if span.role == "message" and (outer := tree.enclosing[span.span_id]):
+            logged.setdefault(outer.span_id, []).append(span)
     for span in reversed(tree.parents_first):
         if span.role != "model":
             continue
@@ -45,11 +49,11 @@ def model_calls_of(spans: Sequence[Span], logs: Sequence[Span], tree: Tree) -> l
         if failed_requests:
             call.retries = max(failed_requests[span.span_id] - span.is_error, 0)
         for log in logged.get(span.span_id, ()):
-            _absorb(call, ModelCall(log, None, from_logs=log.role == "message"))
+            _absorb(call, ModelCall(log, None, from_logs=log.is_log and log.role == "message"))
         found = _with_inner(call, _without_twins(inside[span.span_id])) if span.span_id in inside else [call]
         outer = tree.enclosing[span.span_id]
         (inside[outer.span_id] if outer and outer.role == "model" and _wraps(outer, span) else calls).extend(found)
-    return _without_twins(calls)
+    return _unrolled(_without_twins(calls), spans, tree)
 
 
 def tool_spans_of(tree: Tree) -> list[Span]:
@@ -83,10 +87,31 @@ def tool_spans_of(tree: Tree) -> list[Span]:
     return single
 
 
+def _unrolled(calls: list[ModelCall], spans: Sequence[Span], tree: Tree) -> list[ModelCall]:
+    inside = defaultdict(list)
+    for span in spans:
+        if span.role == "tool" and (outer := tree.enclosing[span.span_id]) and outer.role == "model":
+            if span.inputs and span.start_ns < outer.end_ns:
+                inside[outer.span_id].append(span)
+    unrolled = []
+    for call in calls:
+        span = call.span
+        if span.output and len(span.output.parts) > 2 and len(rounds := rounds_of(span)) > 1:
+            unrolled += [ModelCall(each, call.owner) for each in rounds]
+            continue
+        if span.span_id in inside:
+            call.span = after_tools(span, inside[span.span_id])
+        unrolled.append(call)
+    return unrolled
+
+
 def _with_inner(outer: ModelCall, inner: list[ModelCall]) -> list[ModelCall]:
     """A span around several successful calls is no call itself. Failed ones before a success are its retries."""
     succeeded = [call for call in inner if not call.span.is_error]
     if len(succeeded) > 1:
+        for call in inner:
+            own, around = call.span, outer.span
+            call.span = replace(own, model=own.model or around.model, provider=own.provider or around.provider)
         return inner
     outer.retries += len(inner) - 1
     _absorb(outer, (succeeded or inner)[-1])

@@ -29,18 +29,22 @@ def take_list(attributes: Fields, prefix: str) -> dict[int, Fields]:
 def take_prompt(draft: Draft, prefix: str, read: Callable[[Fields], Message]) -> None:
     if not (items := take_list(draft.attributes, prefix)):
         return
-    messages, longest = [], ""
+    messages, longest, shared = [], "", False
     for fields in items.values():
         key: Any = tuple(fields.items())
         for value in fields.values():
             if not isinstance(value, str):
                 key = dumps(fields)
             elif len(value) > len(longest):
-                longest = value
+                longest, shared = value, False
+            elif len(value) == len(longest) and value != longest:
+                shared = True
         messages.append(draft.history.once(key, read, fields))
     gap = None
     if draft.dropped_attributes or max(items) >= len(items):
         gap = "attribute_limit"
-    elif draft.is_cut(longest):
+    elif draft.is_cut(longest, shared):
         gap = "cut_short"
+    elif any(message.role == "tool" and not message.parts for message in messages):
+        gap = "missing_history"
     draft.offer_prompt(extend([], messages), gap)

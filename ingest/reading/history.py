@@ -9,9 +9,11 @@ from replaygate.ingest.reading.shapes import extend, read_message
 from replaygate.schemas.jsontext import as_recorded, items_of
 from replaygate.schemas.messages import Message
 
-_WITHHELD = re.compile(r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|\[Scrubbed due to [^\]]*\])\Z")
+_WITHHELD = re.compile(
+    r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|redacted-by-litellm|\[Scrubbed due to [^\]]*\])\Z"
+)
 _SHORTENED = re.compile(r"[\[<(]truncated[^\]>)]*[\]>)]\Z", re.IGNORECASE)
-_MARK_ENDS = frozenset("_>])")
+_MARK_ENDS = frozenset("_>])m")
 _MARK_LENGTH = 60
 
 

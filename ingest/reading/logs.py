@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.draft import is_skeleton
-from replaygate.ingest.reading.shapes import extend
+from replaygate.ingest.reading.shapes import told_once
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.trace import Span
 
@@ -50,7 +50,7 @@ def _calls_in(logs: Sequence[Span]) -> Iterator[Span]:
 
 
 def _call(messages: Sequence[Span], last: Span) -> Span:
-    prompt = extend([], [log.inputs[0] for log in messages])
+    prompt = told_once([log.inputs[0] for log in messages])
     gap = next((log.gap for log in messages if log.gap), "no_content" if is_skeleton(prompt) else None)
     start = messages[0].start_ns if messages else last.start_ns
     return replace(last, inputs=prompt, gap=gap, start_ns=start)

@@ -1,4 +1,4 @@
-"""Reads the parts of a message by their shape: GenAI, OpenAI, Anthropic, Gemini, Bedrock, LangChain or Vercel."""
+"""Reads the parts of a message by their shape: GenAI, OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel, Haystack."""
 
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +62,8 @@ def read_call(item: Item) -> Part:
 def read_result(item: Item) -> Part:
     value = first(item, "response", "result", "output", "content")
     failed = bool(item.get("is_error") or item.get("isError")) or item.get("status") == "error"
+    if isinstance(origin := item.get("origin"), dict):
+        failed, item = item.get("error") is True, {**origin, **item}
     if "toolCallId" in item and isinstance(value, dict) and value.get("type") in _VERCEL_OUTPUTS:
         failed |= value["type"].startswith("error")
         denied = value["type"] == "execution-denied"
@@ -99,7 +101,12 @@ def _text(item: Item) -> Part:
 def _reasoning(item: Item) -> Part:
     if isinstance(inner := item.get("reasoningText"), dict):
         item = inner
-    text = item.get("content") or item.get("summary") or first(item, "thinking", "text", "reasoning") or ""
+    text = (
+        item.get("content")
+        or item.get("summary")
+        or first(item, "thinking", "text", "reasoning", "reasoning_text")
+        or ""
+    )
     return Part("reasoning", text_of_blocks(text) or as_text(text))
 
 
@@ -109,14 +116,15 @@ def _other(item: Item) -> Part:
 
 _BY_TYPE: dict[str, Callable[[Item], Part]] = {
     **dict.fromkeys(MEDIA_TYPES, read_media),
-    **dict.fromkeys(("text", "input_text", "output_text", "refusal"), _text),
+    **dict.fromkeys(("text", "input_text", "output_text", "refusal", "TextContent"), _text),
     **dict.fromkeys(("reasoning", "thinking", "redacted_thinking"), _reasoning),
     **dict.fromkeys(("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "function"), read_call),
     **dict.fromkeys(("tool_call_response", "tool_result", "tool-result", "tool-return"), read_result),
+    **{"ToolCall": read_call, "ToolCallResult": read_result, "ReasoningContent": _reasoning},
     **dict.fromkeys(("function_call_output", "function_call_result", "custom_tool_call_output"), read_result),
 }
 _BY_KEY: dict[str, Callable[[Item], Part]] = {
-    **dict.fromkeys(("function_call", "functionCall", "toolUse"), read_call),
-    **dict.fromkeys(("function_response", "functionResponse", "toolResult"), read_result),
-    "reasoningContent": _reasoning,
+    **dict.fromkeys(("function_call", "functionCall", "toolUse", "tool_call"), read_call),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResult", "tool_call_result"), read_result),
+    **dict.fromkeys(("reasoningContent", "reasoning"), _reasoning),
 }

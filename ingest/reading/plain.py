@@ -30,6 +30,8 @@ class _Message(msgspec.Struct, gc=False):
     role: Literal["system", "user", "assistant", "tool"]
     parts: list[_Text | _Call | _Result]
     finish_reason: str | None = None
+    name: None = None
+    tool_calls: None = None
 
 
 _decode = msgspec.json.Decoder(list[_Message], float_hook=msgspec.Raw).decode

@@ -18,6 +18,9 @@ REMEDIES = {
     "shortened": "the instrumentation shortens messages; raise its limit on the length of content",
     "missing_history": "prompts hold tool results without the calls that they answer; "
     "trace the model client with an instrumentation that records whole messages",
+    "inner_calls": "the SDK runs tools inside one model span and does not record them; "
+    "turn off its automatic function calling, or capture content in spans",
+    "unordered": "a prompt's log records have equal times and came far apart; export content in spans",
     "server_history": "the provider holds the start of the prompt; "
     "send the whole history instead of previous_response_id or conversation",
     "uploaded": "prompts are uploaded elsewhere; unset OTEL_INSTRUMENTATION_GENAI_COMPLETION_HOOK",
@@ -28,6 +31,11 @@ _CONTENT_SWITCHES = {
     r"pydantic-ai": "instrument with InstrumentationSettings(include_content=True)",
     r"gcp\.vertex\.agent": "set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true "
     "and OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY",
+    r"haystack": "set HAYSTACK_CONTENT_TRACING_ENABLED=true",
+    r"litellm": "set litellm.turn_off_message_logging = False",
+    r"agent_framework": "set ENABLE_SENSITIVE_DATA=true",
+    r"semantic_kernel": "set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true, "
+    "and export the semantic_kernel logger's records at level INFO",
     r"openlit": "call openlit.init(capture_message_content=True)",
     r"langfuse": "let capture_input stay on, and keep the mask function off model inputs",
     r"langsmith": "unset LANGSMITH_HIDE_INPUTS",
@@ -35,7 +43,7 @@ _CONTENT_SWITCHES = {
     r"strands": "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN",
     r'ai"': "remove recordInputs: false from the call's telemetry settings",
     r"com\.anthropic": "the SDK's own spans hold none, so add an instrumentation of the Anthropic client",
-    r"opentelemetry\.instrumentation\.openai_v2": "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, "
+    r"opentelemetry\.instrumentation\.(?:openai_v2|botocore)": "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, "
     "and export logs as well as traces",
     r"traceloop|opentelemetry\.instrumentation\.(?:openai|anthropic|langchain|bedrock|llamaindex)\b": "set "
     "TRACELOOP_TRACE_CONTENT=true",

@@ -5,9 +5,12 @@ import re
 from replaygate.ingest.reading.parts import DENIED, text_of_blocks
 from replaygate.schemas.jsontext import as_recorded, members_of, parsed, spelling
 
-_WRAPPED = re.compile(r'\[\s*\{\s*"(?:type|text|json)"|\{\s*"(?:type|lc|content|_?meta|isError|toolUseId|status)"')
+_WRAPPED = re.compile(
+    r'\[\s*\{\s*"(?:type|text|json)"|\{\s*"(?:type|lc|content|_?meta|isError|toolUseId|status|blocks|tool_name)"'
+)
 _FAILED = re.compile(
     r"(?:\w*(?:Error|Exception)|ERROR|error):|Error (?:executing|calling|invoking|running)\b|An error occurred\b"
+    r"|Failed to invoke (?:Tool|function)\b"
     r"""|\{\s*["']error["']:\s*(?![\s]|null|None|false|False|0|""|''|\[\]|\{\})"""
 )
 _DENIED = re.compile(
@@ -43,6 +46,11 @@ def _inside(result: str) -> tuple[str, bool] | None:
     if (members := members_of(result)) is None:
         text = text_of_blocks(as_recorded(result))
         return None if text is None else (text, False)
+    if "tool_name" in members and "raw_output" in (output := members_of(members.get("tool_output", result)) or {}):
+        # LlamaIndex's ToolOutput.
+        failed = "is_error" in output and spelling(output["is_error"]) == "true"
+        returned = spelling(output["raw_output"])
+        return text if isinstance(text := parsed(returned), str) else returned, failed
     for key in ("data", "kwargs"):
         if key in members and "type" in members and "tool_call_id" in (message := members_of(members[key]) or {}):
             members = message

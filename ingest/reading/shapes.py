@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from replaygate.ingest.reading.parts import Item, first, read_call, read_part, read_parts, read_result
+from replaygate.ingest.reading.parts import Item, first, label, read_call, read_part, read_parts, read_result
+from replaygate.ingest.reading.reprs import from_record_repr
 from replaygate.schemas.jsontext import as_recorded, as_text, dumps
 from replaygate.schemas.messages import Message, Part
 
@@ -25,6 +26,7 @@ def read_message(item: Any, role: str = "user") -> Message:
         return Message(role, tuple(read_parts(item)))
     if (content := item.get("parts")) is not None:
         role, parts = _role(item.get("role")) or role, read_parts(content)
+        parts = _with_calls(parts, item.get("tool_calls"))
     else:
         item = _unwrapped(item)
         if item.get("type") not in (None, "message") and "role" not in item and not _role(item["type"]):
@@ -37,6 +39,8 @@ def read_message(item: Any, role: str = "user") -> Message:
         role = "tool"
     elif role == "tool" and parts and all(part.type == "text" for part in parts):
         parts = [read_result({**item, "content": "\n".join(part.content for part in parts)})]
+    elif parts and parts[0].type == "text" and (speaker := item.get("name")):
+        parts[0] = Part("text", parts[0].content, name=label(speaker))
     return Message(role, tuple(parts))
 
 
@@ -47,6 +51,8 @@ def read_reply(items: Any) -> Message | None:
     parts: list[Part] = []
     for item in items:
         more = read_message(item, "assistant").parts
+        if more and more[0].type == "text" and more[0].name:
+            more = (Part("text", more[0].content), *more[1:])
         if parts and isinstance(item, dict) and item.get("finish_reason") and _repeats_kind(parts, more):
             break
         parts += more
@@ -65,6 +71,18 @@ def extend(prompt: list[Message], messages: Iterable[Message]) -> list[Message]:
             prompt[-1] = Message("assistant", last.parts + message.parts)
         else:
             prompt.append(message)
+    return prompt
+
+
+def told_once(events: Iterable[Message]) -> list[Message]:
+    """The prompt that events spell. Bedrock's give each result alone, and then again in the message that holds it."""
+    prompt: list[Message] = []
+    for message in extend([], events):
+        if prompt and prompt[-1].role == "tool":
+            results = [(part.id, part.content) for part in message.parts if part.type == "tool_result" and part.id]
+            if results and results == [(p.id, p.content) for told in prompt[-len(results) :] for p in told.parts]:
+                del prompt[-len(results) :]
+        prompt.append(message)
     return prompt
 
 
@@ -87,7 +105,7 @@ def read_tools(definitions: Any) -> Message | None:
 
 @lru_cache(maxsize=128)
 def _read_tools_text(text: str) -> Message | None:
-    definitions = as_recorded(text)
+    definitions = as_recorded(from_record_repr(text) if text.startswith("Tool(name=") else text)
     return None if isinstance(definitions, str) else read_tools(definitions)
 
 
@@ -98,7 +116,7 @@ def _definitions(item: Any) -> Iterator[Part]:
     elif isinstance(item, str):
         yield from tools.parts if (tools := _read_tools_text(item)) else ()
     elif isinstance(item, dict):
-        if isinstance(inner := first(item, "function", "toolSpec", "result", *_TOOL_GROUPS), dict | list):
+        if isinstance(inner := first(item, "function", "toolSpec", "result", "data", *_TOOL_GROUPS), dict | list):
             yield from _definitions(inner)
         elif item.get("name"):
             yield _definition(item)
@@ -145,11 +163,17 @@ def _chat_parts(item: Item, role: str) -> list[Part]:
         parts.insert(0, Part("reasoning", thought))
     extra = item.get("additional_kwargs")
     calls = item.get("tool_calls") or item.get("function_call") or (isinstance(extra, dict) and extra.get("tool_calls"))
-    if calls:
-        among_blocks = {part.id for part in parts if part.id}
-        listed = (read_call(call) for call in (calls if isinstance(calls, list) else [calls]) if isinstance(call, dict))
-        parts += [call for call in listed if call.id not in among_blocks]
-    return parts
+    return _with_calls(parts, calls)
+
+
+def _with_calls(parts: list[Part], calls: Any) -> list[Part]:
+    """Calls may be listed beside the content, and in it as well. An empty text stands for none."""
+    if not calls:
+        return parts
+    among_blocks = {part.id for part in parts if part.id}
+    listed = (read_call(call) for call in (calls if isinstance(calls, list) else [calls]) if isinstance(call, dict))
+    said = [part for part in parts if part.content or part.type != "text"]
+    return said + [call for call in listed if call.id not in among_blocks]
 
 
 def _joins(last: Message, message: Message) -> bool:
@@ -159,4 +183,8 @@ def _joins(last: Message, message: Message) -> bool:
 
 
 def _repeats_kind(parts: list[Part], more: tuple[Part, ...]) -> bool:
-    return any(part.type == "text" for part in parts) and any(part.type == "text" for part in more)
+    return (
+        parts[-1].type != "tool_result"
+        and any(part.type == "text" for part in parts)
+        and any(part.type == "text" for part in more)
+    )

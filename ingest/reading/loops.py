@@ -1,0 +1,42 @@
+"""Some SDKs call the model and its tools in a loop, all inside one model span."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.trace import Span
+
+
+def rounds_of(span: Span) -> list[Span]:
+    """Tool results amid a reply show where one call of the model ended. The last call keeps the token counts."""
+    rounds: list[Span] = []
+    bare = replace(span, input_tokens=None, cached_tokens=None, output_tokens=None, end_ns=span.start_ns)
+    prompt, said = list(span.inputs), list[Part]()
+    for part in span.output.parts if span.output else ():
+        if part.type != "tool_result":
+            said.append(part)
+            continue
+        if said:
+            reply = Message("assistant", tuple(said))
+            rounds.append(replace(bare, inputs=prompt.copy(), output=reply, finish_reason="tool_call"))
+            prompt.append(reply)
+            said = []
+        prompt.append(Message("tool", (part,)))
+    if not said or not rounds:
+        return [span]
+    return [*rounds, replace(span, inputs=prompt, output=Message("assistant", tuple(said)))]
+
+
+def after_tools(span: Span, tools: Sequence[Span]) -> Span:
+    """Where tools ran inside a call whose reply asks for none, that reply follows their results."""
+    prompt = span.inputs
+    if not span.output or span.output.calls or span.gap or not prompt or prompt[-1].role == "tool":
+        return span
+    for tool in tools:
+        call, result = tool.inputs[0].parts[0], tool.output.parts[0].content if tool.output else tool.status_message
+        if not call.content or result is None or tool.gap:
+            return replace(span, gap="inner_calls")
+        answer = Part("tool_result", result, call.id, call.name, tool.is_error)
+        prompt = [*prompt, tool.inputs[0], Message("tool", (answer,))]
+    return replace(span, inputs=prompt)
