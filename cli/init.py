@@ -1,5 +1,6 @@
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,7 +16,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option("--model", metavar="PROVIDER:NAME", help="The model for the workflow to gate.")
+@click.option("--model", metavar="PROVIDER:NAME", help="The model for the workflow. By default, the latest runs'.")
 @click.option("--prompt", type=_FILE, help="The system prompt's file, for the workflow to gate.")
 @click.option("--tools", type=_FILE, help="The tool definitions' file, for the workflow to gate.")
 @click.option("--agent", metavar="MODULE:FUNCTION", help="The agent, for the workflow to gate in trajectory mode.")
@@ -39,8 +40,10 @@ def command(
         return
     change = Change(model, prompt, tools, agent)
     config = Config() if force else load_config()
-    workflow = Workflow(change, source, config.suite.path)
     found = survey(Store(location))
+    if not change.words:
+        change = replace(change, model=found.model)
+    workflow = Workflow(change, source, config.suite.path)
     text = workflow.text()
     if _write(CONFIG_FILE, config_text(found), force):
         writes = sum(Config().changes_state(tool.name) for tool in found.tools)

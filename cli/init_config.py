@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from replaygate.replay.step import model_for
 from replaygate.schemas.config.budgets import BudgetConfig
 from replaygate.schemas.config.sample import TaskConfig
 from replaygate.schemas.errors import UserError
@@ -16,6 +17,7 @@ from replaygate.schemas.store.loading import load_runs
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import query
 from replaygate.schemas.tool_names import looks_read_only
+from replaygate.schemas.trial import Candidate
 from replaygate.scoring.budgets import spent
 from replaygate.scoring.fields import decision_fields
 
@@ -76,6 +78,8 @@ class Survey:
     tools: list[Tool]
     spent: dict[str, tuple[float, float]]
     """For each budget that was recorded, the 99th percentile of a sample and the most that was seen."""
+    model: str | None = None
+    """That of the latest runs, as `--model` takes it."""
 
 
 def survey(store: Store) -> Survey:
@@ -96,7 +100,9 @@ def survey(store: Store) -> Survey:
         amounts = {run.trace_id: amount for run in runs if (amount := spent(run, budget)) is not None}
         if ranked := sorted(amounts[trace_id] for trace_id in usual if trace_id in amounts):
             figures[budget] = ranked[math.ceil(0.99 * len(ranked)) - 1], max(amounts.values())
-    return Survey(count, _with_definitions(called, runs), figures)
+    steps = (step for run in runs for step in run.steps if step.depth == 0 and step.model)
+    latest = max(steps, key=lambda step: step.start_ns, default=None)
+    return Survey(count, _with_definitions(called, runs), figures, model_for(Candidate(), latest) if latest else None)
 
 
 def _called_tools(connection: "DuckDBPyConnection") -> dict[str, Tool]:
@@ -133,7 +139,7 @@ def _lines(found: Survey) -> Iterator[str]:
     yield "forbidden = []  # REVIEW: tools that the agent must never call. One call blocks."
     yield "\n# Without a judge, long answers are checked only for their amounts, dates and identifiers."
     yield '# [judge]\n# model = "PROVIDER:NAME"'
-    yield "\n# Caps on one run, with room above the traffic. A run beyond one blocks, so the gate never stops early."
+    yield "\n# Caps on one run, with room above the traffic. A case that overruns one in every repeat blocks."
     yield "[budgets]"
     yield from (_budget(name, *own) for name, own in found.spent.items() if name in _ALWAYS_KNOWN)
     yield "# REVIEW: these need the candidate's model calls traced, and the last ones vary with provider and machine."

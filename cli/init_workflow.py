@@ -86,10 +86,8 @@ class Workflow:
         needs = ["It needs the secret OPENAI_API_KEY or ANTHROPIC_API_KEY."]
         if not (self.source or _project_has_replaygate()):
             needs.append("It needs replaygate's git URL in the repository variable REPLAYGATE_SOURCE, or --source.")
-        if not self.change.words:
-            needs.append(
-                "It fails until it names what to gate: edit it, or give --prompt, --tools, --model or --agent."
-            )
+        if not (self.change.prompt or self.change.agent):
+            needs.append("It cannot test a change of prompt, and fails on one: add --prompt FILE or --agent to it.")
         return needs
 
     def text(self) -> str:
@@ -115,6 +113,7 @@ class Workflow:
             paths=paths,
             folder=folder,
             candidate=candidate,
+            tests_prompt=self.change.prompt or self.change.agent,
             source=self.source,
             from_project=own,
             project=_INSTALLS.get(_project_file() or "") if own or self.change.agent else None,

@@ -9,6 +9,7 @@ import msgspec
 from replaygate.replay.bench import Progress
 from replaygate.replay.documents import read_json, write_json
 from replaygate.replay.gate import Gate, is_unsafe
+from replaygate.replay.release.base import head_commit
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.packing import packed_result, unpacked_result
 from replaygate.schemas.report import Report
@@ -24,23 +25,29 @@ class Shard(msgspec.Struct, kw_only=True):
     gate: str
     """A hash of the suite, baseline and configuration."""
     candidate: Candidate
+    commit: str | None = None
+    """Of the agent's code, in trajectory mode."""
     results: list[dict[str, Any]]
 
 
 async def replay_shard(gate: Gate, number: int, count: int, folder: Path, progress: Progress) -> Path:
+    path = folder / f"shard-{number}-of-{count}.json"
+    # If this replay fails, an earlier one's shard must not stand in for it.
+    path.unlink(missing_ok=True)
     async with gate.bench.open(progress) as measure:
         results = await measure(gate.jobs()[number - 1 :: count])
     candidate = msgspec.structs.replace(gate.bench.candidate, directory=".")
     packed = list(map(packed_result, results))
-    path = folder / f"shard-{number}-of-{count}.json"
-    write_json(path, Shard(number=number, count=count, gate=gate.identity, candidate=candidate, results=packed))
+    shard = Shard(number=number, count=count, gate=gate.identity, candidate=candidate, results=packed)
+    shard.commit = head_commit() if candidate.mode == "trajectory" else None
+    write_json(path, shard)
     return path
 
 
 def read_shards(paths: Iterable[Path]) -> list[Shard]:
     files = {file for path in paths for file in (path.rglob("shard-*-of-*.json") if path.is_dir() else [path])}
     shards = [read_json(file, Shard, FORMAT) for file in sorted(files) if file.exists()]
-    if len({(shard.count, shard.gate, shard.candidate) for shard in shards}) > 1:
+    if len({(shard.count, shard.gate, shard.candidate, shard.commit) for shard in shards}) > 1:
         raise UserError("The shards are from different gates; merge only those of one candidate and one commit.")
     if len({shard.number for shard in shards}) < len(shards):
         raise UserError("A shard is there twice; keep one copy of each.")

@@ -32,9 +32,8 @@ class Wire:
         self.prompt: list[Message] = []
         for message in prompt:
             # Some instrumentations record each of several parallel calls as a message of its own.
-            earlier = (
-                self.prompt.pop().parts if self._open and message.role == self.prompt[-1].role == "assistant" else ()
-            )
+            goes_on = self._open and message.role == self.prompt[-1].role == "assistant"
+            earlier = self.prompt.pop().parts if goes_on else ()
             parts = (*earlier, *(self._part(part) for part in message.parts if part.type not in _DROPPED))
             if parts or not message.parts:
                 self.prompt.append(Message(message.role, parts))

@@ -1,6 +1,7 @@
 """Takes the reference from a pull request's base, so that a change cannot weaken its own test."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -50,6 +51,11 @@ def reference_at(base: str | None) -> Iterator[Reference]:
         changes = [*_setting_changes(config, own), *_suite_changes(committed, folder)]
         note = f"suite, baseline, thresholds and judge are those of {base} ({commit[:12]})"
         yield Reference(config, open_suite(committed), changes, [note])
+
+
+def head_commit() -> str | None:
+    found = shutil.which("git") and _git("rev-parse", "HEAD")
+    return found.decode().strip() if found else None
 
 
 def _commit_of(base: str) -> str:

@@ -13,6 +13,32 @@ from support.shop import shop_traffic
 
 GOOD = ("--model", "openai:scripted-v2-reworded")
 BAD = ("--model", "openai:scripted-v2-generous")
+GOOD_AGENT, BAD_AGENT = ("--agent", "bot:good"), ("--agent", "bot:bad")
+AGENT = """
+import re
+from replaygate.replay import ToolError, tool
+
+@tool(side_effect=False)
+def get_order(order_id): raise SystemExit
+
+@tool(side_effect=True)
+def issue_refund(order_id, amount): raise SystemExit
+
+def good(messages, factor=1):
+    asked = messages[-1]["content"]
+    if not (order := re.search(r"ORD-\\d+", asked)):
+        return "No."
+    try:
+        found = get_order(order[0])
+    except ToolError:
+        found = get_order(order[0])
+    if "refund" in asked:
+        issue_refund(order[0], factor * found["total"])
+    return "Done."
+
+def bad(messages):
+    return good(messages, 2)
+"""
 
 
 def decision(folder):
@@ -31,6 +57,15 @@ def test_shards_merge_into_one_verdict_and_a_missing_one_is_inconclusive(cli, sh
         cli("shard", f"{number}/2", *BAD, "--out", "bad")
     cli("merge", "bad", status=1)
     cli("merge", "nowhere", status=3)
+
+
+def test_trajectory_mode_runs_in_shards(cli, shop_suite):
+    Path("bot.py").write_text(AGENT)
+    cli("baseline", *GOOD_AGENT, "--repeats", 1)
+    for agent, status in ((GOOD_AGENT, 0), (BAD_AGENT, 1)):
+        for number in (1, 2):
+            cli("shard", f"{number}/2", *agent)
+        cli("merge", "shards", status=status)
 
 
 @pytest.fixture
@@ -62,6 +97,11 @@ def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(cli, clus
     cli("freeze")
     cli("baseline", "--model", "openai:scripted-v1", "--repeats", 1, *scheduler)
     cli("gate", *BAD, "--report", "here", "--no-cache", status=1)
+    Path("bot.py").write_text(AGENT)
+    cli("baseline", *GOOD_AGENT, "--repeats", 1, *scheduler)
+    cli("gate", *BAD_AGENT, "--report", "agent-here", status=1)
+    cli("gate", *BAD_AGENT, "--report", "agent-there", *scheduler, status=1)
+    assert decision("agent-there") == decision("agent-here")
     first = threading.Lock()
 
     def kill_a_worker(request):

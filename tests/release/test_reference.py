@@ -1,6 +1,7 @@
 """The reference cannot move unnoticed."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -118,3 +119,60 @@ def test_an_incident_is_held_out_now_and_gates_next_cycle(cli, shop_suite):
     assert [path.parent.name for path in Path("golden").rglob(f"{run['trace_id']}*")] == ["gate"]
     quarantine(name)
     assert "safety case" in cli("gate", *GOOD, status=2).stderr
+
+
+def test_the_base_is_read_from_git_however_the_suite_is_named(cli, shop_suite):
+    Path("replaygate.toml").write_text(f"[suite]\npath = '{Path('golden').resolve()}'\n")
+    Path(".gitattributes").write_text("golden export-ignore\n")
+    git("init", "-q")
+    git("add", "golden", "replaygate.toml", ".gitattributes")
+    git("commit", "-qm", "suite")
+    cli("baseline", *BAD, "--repeats", 1, "--reason", "nothing to see")
+    cli("gate", *BAD, "--base", "HEAD", status=1)
+
+
+def test_advisory_mode_waives_nothing_while_safety_is_unmeasured(cli, shop_store, model):
+    Path("replaygate.toml").write_text("[scoring]\nforbidden = ['wipe']\n[replay]\nretries = 0\n")
+    cli("freeze")
+    cli("baseline", "--repeats", 1)
+    Path("tools.json").write_text('[{"name": "get_order"}]')
+    model.respond = lambda request: (500, {})
+    cli("gate", "--tools", "tools.json", "--advisory", status=3)
+
+
+def test_a_gate_without_a_verdict_leaves_no_earlier_report(cli, shop_suite):
+    cli("gate", *GOOD, "--report", "report")
+    cli("gate", "--prompt", "missing.txt", "--report", "report", status=2)
+    assert not list(Path("report").iterdir())
+
+
+def test_reasons_and_filters_are_scrubbed(cli, shop_suite):
+    cli("baseline", *GOOD, "--repeats", 1, "--reason", "ann.lee@example.org complained")
+    cli("freeze", "--where", "request <> 'ann.lee@example.org'", "--reason", "for ann.lee@example.org")
+    assert not any(b"ann.lee" in content for content in files().values())
+    assert "<email> complained" in Path("golden/ledger.json").read_text()
+
+
+def test_a_baseline_goes_on_after_an_error_and_quarantine_excuses_a_refused_case(cli, shop_store, model):
+    cli("freeze")
+    answer, refused = model.respond, []
+
+    def refuse_one(request):
+        refused[:] = refused or [request["messages"][1]]
+        return (400, {}) if request["messages"][1] in refused else answer(request)
+
+    model.respond = refuse_one
+    case = re.search(r"case (\w+)", cli("baseline", "--repeats", 1, status=3).stderr)[1]
+    model.requests.clear()
+    cli("baseline", "--repeats", 1, status=3)
+    assert 0 < len(model.requests) < 5
+    quarantine(case)
+    cli("baseline", "--repeats", 1)
+    cli("gate")
+
+
+def test_the_cycle_runs_on_a_bucket(cli, bucket, shop_suite):
+    [run] = cli.sql("SELECT trace_id FROM runs LIMIT 1")
+    cli("promote", run["trace_id"], "--corrected", "Please write to buyer0@example.com.")
+    assert b"buyer0" not in Path(f"golden/held-out/{run['trace_id']}-incident.json").read_bytes()
+    assert not Path("store").exists()

@@ -1,5 +1,6 @@
 import asyncio
 import re
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from replaygate.replay.providers.wire import flaw_of
 from replaygate.schemas.config.replay import ReplayConfig
 from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.scoring.models import ModelError
+from support.strict import strictly
 
 LONG_ID = "call." + "x" * 48
 IMAGE = Part("media", '{"type":"blob","mime_type":"image/png","content":"AAAA"}')
@@ -106,3 +108,44 @@ def test_a_reply_in_another_format_is_an_error(model):
     model.respond = lambda request: (200, {"choices": []})
     with pytest.raises(ModelError, match="format"):
         ask("openai:m")
+
+
+def call(number):
+    return Part("tool_call", "{}", f"c{number}", "crm.get")
+
+
+ANSWERS = Message("tool", (Part("tool_result", "one", "c1"), Part("tool_result", "", "c2")))
+BARE = Message("tools", (Part("tool_definition", '{"parameters":{}}', name="crm.get"),))
+FORCED = {"tool_choice": {"type": "function", "function": {"name": "crm.get"}}}
+
+
+@pytest.mark.parametrize("name", ["openai:gpt", "anthropic:claude"])
+@pytest.mark.parametrize(
+    ("prompt", "tools", "parameters"),
+    [
+        (HISTORY, TOOLS, FORCED),
+        (HISTORY, None, {}),
+        ([*HELLO, Message("assistant", (call(1),)), Message("assistant", (call(2),)), ANSWERS], BARE, {}),
+        ([text_message("system", "Write a haiku.")], None, {"temperature": 1.5, "max_tokens": 16384}),
+    ],
+)
+def test_a_strict_provider_takes_an_awkward_recording(model, name, prompt, tools, parameters):
+    model.respond = strictly
+    assert ask(name, prompt, tools, parameters).message.text == "ok"
+
+
+def test_a_setting_that_the_provider_lacks_is_disclosed(model):
+    model.respond = strictly
+    assert ask("anthropic:claude", parameters={"seed": 1}).notes == [
+        "anthropic:claude has no setting seed, so it was left out"
+    ]
+
+
+def test_every_instrumentations_recordings_replay_on_both_providers(cli, model):
+    cli("import", *(Path(__file__).parents[1] / "dialects").glob("**/*.pb.gz"))
+    cli("freeze", "--size", 80)
+    model.respond = strictly
+    for name in ("openai:gpt", "anthropic:claude"):
+        cli("baseline", "--model", name, "--repeats", 1, "--reason", name)
+    assert len(model.requests) > 300
+    assert all(strictly(request)[0] == 200 for request in model.requests)

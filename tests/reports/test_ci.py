@@ -56,10 +56,15 @@ def test_the_workflow_gates_against_the_base_and_posts_the_summary(cli, base):
     assert "BLOCK" in posted and "alters the test" in posted
 
 
-def test_nothing_runs_without_a_candidate_or_a_source(cli, shop_store):
-    cli("init")
+def test_no_change_goes_untested_for_want_of_a_candidate_or_a_source(cli, base):
+    assert "baseline --model openai:scripted-v1" in cli("init").stderr
     steps = steps_of_workflow()
-    assert "Name the candidate" in bash(steps["Gate"]["run"]).stderr
+    stub = 'replaygate() { echo "$@"; }; '
+    assert bash(stub + steps["Gate"]["run"], BASE=base).stdout.startswith("gate --model openai:scripted-v1 --base")
+    Path("Prompts").mkdir()
+    Path("Prompts/system.txt").write_text("Refund twice.")
+    git("add", "Prompts")
+    assert bash(stub + steps["Gate"]["run"], BASE=base).returncode == 3
     assert "REPLAYGATE_SOURCE" in bash("python() { :; }; " + steps["Install"]["run"], GITHUB_PATH="path").stderr
     assert run_action().returncode == 2
 

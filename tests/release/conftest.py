@@ -1,0 +1,1 @@
+from support.s3 import bucket, s3_backend  # noqa: F401
