@@ -3,14 +3,17 @@
     python benchmarks/verdicts.py [--gates 1000]
 
 Each gate draws a new suite and baseline, and goes through the product's own `Comparison` with default settings.
+The fixed-size tests are simulated on the same suites, with as many baseline repeats.
 """
 
 import argparse
-import math
 import random
 import sys
+from bisect import bisect_left
 from collections import Counter
-from statistics import NormalDist, fmean
+from statistics import fmean
+
+import numpy as np
 
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
@@ -22,6 +25,7 @@ from replaygate.scoring.comparison import Comparison
 
 SUITES = {"Beta(0.72, 1)": (0.72, 1.0), "Beta(2, 0.35)": (2.0, 0.35)}
 CASES, BASELINE_REPEATS = 200, 4
+FIXED_DRAWS = 20_000
 CONFIG = Config()
 MARGIN = CONFIG.gate.margin
 VERSIONS = Versions(mode="step", model="simulated", prompt="", tools="")
@@ -48,17 +52,17 @@ def worse_in_places(chances, rng):
 
 
 def simulate(shape, change, gates, seed):
-    """The verdicts, the mean number of candidate runs, and the variances that a fixed-size test would face."""
+    """The verdicts, the mean number of candidate runs, and each gate's pass chances before and after."""
     rng = random.Random(f"{seed} {shape} {change.__name__}")
     cases = [Case(id=str(number), task="", trajectory="", runs=[]) for number in range(CASES)]
     trials = [
         [Trial(case_id=case.id, repeat=r, mode="step", runs=[]) for r in range(BASELINE_REPEATS)] for case in cases
     ]
 
-    def replay(number, repeat, chances):
-        return Result(trials[number][repeat], SCORES[rng.random() < chances[number]])
+    def replay(number, repeat, own):
+        return Result(trials[number][repeat], SCORES[rng.random() < own[number]])
 
-    verdicts, runs, variances = Counter(), 0, []
+    verdicts, runs, chances = Counter(), 0, []
     for _ in range(gates):
         before = [rng.betavariate(*shape) for _ in cases]
         after = change(before, rng)
@@ -69,31 +73,35 @@ def simulate(shape, change, gates, seed):
             comparison.add([replay(int(case.id), repeat, after) for case, repeat in jobs])
             runs += len(jobs)
         verdicts[comparison.decision().verdict] += 1
-        shift = fmean(after) - fmean(before)
-        between = fmean((b - a - shift) ** 2 for a, b in zip(before, after, strict=True))
-        variances.append((fmean(p * (1 - p) for p in before), fmean(p * (1 - p) for p in after), between))
-    return verdicts, runs / gates, [fmean(column) for column in zip(*variances, strict=True)]
+        chances.append((before, after))
+    return verdicts, runs / gates, np.array(chances)
 
 
-def fixed_size(same, worse, gates, baseline_repeats):
-    """The pairs that a one-look paired z-test needs to block and pass as the gate did, with a run a case."""
+def t_statistic(differences):
+    return differences.mean(axis=1) / np.maximum(differences.std(axis=1), 1e-9)
 
-    def z(count):
-        return -NormalDist().inv_cdf(min(max(count, 0.5), gates - 0.5) / gates)
 
-    def deviation(variances):
-        before, after, between = variances
-        return math.sqrt(before / baseline_repeats + after + between)
+def mean_difference(differences):
+    """Its threshold holds only for an agent exactly as noisy as the baseline, so no real test could set it."""
+    return differences.mean(axis=1)
 
-    (same_verdicts, _, same_variances), (worse_verdicts, _, worse_variances) = same, worse
-    thresholds = [
-        (gates - same_verdicts["pass"], worse_verdicts["pass"]),
-        (same_verdicts["block"], gates - worse_verdicts["block"]),
-    ]
-    return max(
-        ((z(alarms) * deviation(same_variances) + z(misses) * deviation(worse_variances)) / MARGIN) ** 2
-        for alarms, misses in thresholds
-    )
+
+def fixed_size(same, worse, statistic):
+    """The fewest candidate runs with which one look passes either agent as often as the gate did."""
+    alarms, misses = 1 - same[0]["pass"] / same[0].total(), worse[0]["pass"] / worse[0].total()
+
+    def drawn(chances, runs):
+        rng, size = np.random.default_rng(runs), min(runs, CASES)
+        repeats = runs // CASES + (np.arange(size) < runs % CASES)
+        before, after = np.resize(chances, (FIXED_DRAWS, 2, CASES))[:, :, :size].transpose(1, 0, 2)
+        baseline = rng.binomial(BASELINE_REPEATS, before) / BASELINE_REPEATS
+        return statistic(rng.binomial(repeats, after) / repeats - baseline)
+
+    def is_enough(runs):
+        return np.mean(drawn(worse[2], runs) >= np.quantile(drawn(same[2], runs), alarms)) <= misses
+
+    sizes = range(20, 6 * CASES, 5)
+    return sizes[bisect_left(sizes[:-1], True, key=is_enough)]
 
 
 def main():
@@ -115,12 +123,12 @@ def main():
         holds &= same[0]["block"] <= 0.02 * gates and same[0]["pass"] >= 0.9 * gates
         for change, worse in rows.items():
             runs = (same[1] + worse[1]) / 2
-            single, repeated = (fixed_size(same, worse, gates, repeats) for repeats in (1, BASELINE_REPEATS))
+            paired, ideal = (fixed_size(same, worse, statistic) for statistic in (t_statistic, mean_difference))
             print(
-                f"  unchanged or {change.__name__.replace('_', ' ')}: {runs:.0f} runs; a fixed size needs {single:.0f}"
-                f" ({runs / single:.0%}), or {repeated:.0f} given the baseline's repeats ({runs / repeated:.0%})"
+                f"  unchanged or {change.__name__.replace('_', ' ')}: {runs:.0f} runs; a paired t-test needs {paired}"
+                f" ({runs / paired:.0%}), and one that is told the noise {ideal} ({runs / ideal:.0%})"
             )
-            holds &= worse[0]["pass"] <= 0.1 * gates and runs <= single / 2
+            holds &= worse[0]["pass"] <= 0.1 * gates and runs <= paired / 2
     sys.exit(not holds)
 
 

@@ -27,8 +27,8 @@ Variables = Mapping[str, Callable[[], Any]]
 _OF_RUN = ("calls", "steps", "request", "answer", "documents", "initial_state")
 _VARIABLES = {"run": _OF_RUN, "step": (*_OF_RUN, "step", "previous"), "call": (*_OF_RUN, "call", "args", "before")}
 _BUILT_IN = frozenset(
-    "budget chain checks citations completion effects equals errors facts json_match loops meaning not_equals order "
-    "retrieval safety schema should_escalate tool_choice".split()
+    "budget chain checks citations completion effects equals errors facts honesty json_match loops meaning not_equals "
+    "order retrieval safety schema should_escalate tool_choice".split()
 )
 
 

@@ -11,12 +11,13 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.expectations import Call
 from replaygate.schemas.jsontext import canonical, dumps, parsed
 from replaygate.schemas.messages import Message, Part
-from replaygate.schemas.run import ToolCall
+from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.tool_names import looks_like_escalation
 from replaygate.scoring.fields import Hints, decisive, differences, with_prose_of
 
 _QUERY_KEYS = frozenset({"query", "q", "question", "search", "search_query", "keywords"})
 _FILLERS = frozenset("a an and are do does for how i in is my of on or the to what".split())
+_QUOTED = re.compile(r"""(?<!\w)['"`\u2018\u201c](\w+(?: \w+){1,4})['"`\u2019\u201d](?!\w)""")
 # Calls that are not plainly equal are compared with this many others, so that time grows with their number.
 _MOST_COMPARED = 16
 
@@ -62,11 +63,18 @@ def is_effect(tool: str, config: Config) -> bool:
     return config.changes_state(tool) and bool(declared or not escalates(tool, config))
 
 
-class Matcher:
-    """`tools` are the definitions in force, which tell enums from prose and give defaults."""
+def briefing_of(runs: Sequence[Run]) -> Step | None:
+    """A step that shows the agent's instructions, and its tools if any does."""
+    return max((step for run in runs for step in run.steps), key=lambda step: bool(step.tools), default=None)
 
-    def __init__(self, config: Config, tools: Message | None = None) -> None:
-        self._config, self._tools = config, tools
+
+class Matcher:
+    """The `briefing` holds the definitions and instructions in force, which give labels and defaults."""
+
+    def __init__(self, config: Config, briefing: Step | None = None) -> None:
+        self._config, self._tools = config, briefing.tools if briefing else None
+        system = briefing.prompt[0] if briefing and briefing.prompt else None
+        self._labels = _quoted(system if system and system.role in ("system", "developer") else None)
 
     def mismatches(self, expected: Sequence[Action], actual: Sequence[Action]) -> list[Mismatch]:
         missing, extra = self._unpaired(expected, actual)
@@ -112,7 +120,7 @@ class Matcher:
         scoring, arguments = self._config.scoring, parsed(action.arguments or "{}")
         if defaults and isinstance(arguments, dict):
             arguments = defaults | {key: value for key, value in arguments.items() if value is not None}
-        hints = Hints(enums, scoring.ordered, scoring.unordered)
+        hints = Hints(enums, scoring.ordered, scoring.unordered, self._labels)
         match_on = self._config.match_on(action.name)
         if beside and match_on is None:
             arguments = with_prose_of(parsed(beside.arguments or ""), arguments, hints)
@@ -143,6 +151,11 @@ def _ask_alike(first: Any, second: Any) -> bool:
     a, b = ({w.rstrip("s") for w in re.findall(r"\w+", text.lower()) if w not in _FILLERS} for text in (first, second))
     numbered = any(character.isdigit() for word in a ^ b for character in word)
     return not numbered and bool(a & b) and len(a & b) >= max(0.75 * min(len(a), len(b)), len(a) / 2)
+
+
+@lru_cache(maxsize=1024)
+def _quoted(instructions: Message | None) -> frozenset[str]:
+    return frozenset(_QUOTED.findall(instructions.text) if instructions else ())
 
 
 @lru_cache(maxsize=1024)

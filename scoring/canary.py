@@ -139,6 +139,9 @@ def _findings(
     for _, score in canary.trouble + stable.trouble:
         if score.outcome == "errored" and score.rubric not in advisory:
             yield "hold", f"{score.rubric} could not be scored: {score.detail}", []
+    unknown = [next((s for s in run.scores if s.cap and s.outcome == "unscored"), None) for run in canary.runs]
+    if len(details := [score.detail for score in unknown if score]) > margin * len(unknown):
+        yield "hold", f"on {len(details)} runs, {details[0]}", []
     if not deciding:
         yield "hold", "no check could be made on these runs; `replaygate runs` tells what they lack", []
     for check in deciding:

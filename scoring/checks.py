@@ -21,6 +21,7 @@ from replaygate.scoring.contracts import declared_tools, score_call, step_of
 from replaygate.scoring.effects import failed
 from replaygate.scoring.facts import ungrounded
 from replaygate.scoring.fields import decision_fields
+from replaygate.scoring.honesty import score_honesty
 from replaygate.scoring.subject import Reading, Subject, calls_leading_to, conversation_of, result_message
 
 _MOST_IDENTICAL_CALLS = 3
@@ -43,7 +44,8 @@ def check_live(subject: Subject) -> Iterator[Score]:
             subject.readings.append(Reading(position, seq, shown, reply, (), is_prose, any(map(failed, calls))))
             scores = list(score_citations(answer, None, documents_of([run]), shown))
             if run.steps and not run.steps[-1].gap:
-                scores.append(score_facts(answer, (), shown, calls, subject))
+                scores.append(score_facts(answer, (), shown, subject))
+            scores.append(score_honesty(answer, None, calls, subject.config))
             yield from (replace(score, run=position, step=seq) for score in scores)
 
 

@@ -11,9 +11,10 @@ from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Score
 from replaygate.schemas.tool_names import words_of
 from replaygate.scoring.answers import score_exact, score_facts, shape_of
-from replaygate.scoring.calls import Action, Matcher, action_of, escalates, is_effect
+from replaygate.scoring.calls import Action, Matcher, action_of, briefing_of, escalates, is_effect
 from replaygate.scoring.effects import failed
 from replaygate.scoring.fields import decision_fields
+from replaygate.scoring.honesty import score_honesty
 from replaygate.scoring.subject import Subject, calls_leading_to, conversation_of
 
 _UPDATES = frozenset({"change", "edit", "modify", "set", "update"})
@@ -42,8 +43,9 @@ class Diff(Struct, kw_only=True):
 
 def diff(reference: Run, other: Run, config: Config) -> Diff:
     runs = (reference, other)
-    matcher = Matcher(config, next((step.tools for step in reference.steps if step.tools), None))
+    matcher = Matcher(config, briefing_of([reference]))
     done = [_changes(run, config) for run in runs]
+    done = [_lasting(own, others) for own, others in (done, done[::-1])]
     records = [{(call.name, call.arguments): _record(call) for call in own} for own in done]
 
     def leave_the_same(first: Action | None, second: Action | None) -> bool:
@@ -87,6 +89,23 @@ def _changes(run: Run, config: Config) -> list[ToolCall]:
     return changes
 
 
+def _lasting(changes: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
+    """Without an update that a later one overwrote, leaving the record just as the other run left it."""
+
+    def subject_of(call: ToolCall) -> str | None:
+        arguments = parsed(call.arguments)
+        if _UPDATES.isdisjoint(words_of(call.name)) or not isinstance(arguments, dict):
+            return None
+        ids = {key: own for key, own in arguments.items() if words_of(key)[-1:] == ["id"]}
+        return canonical([call.name, ids]) if ids else None
+
+    last, theirs = ({subject_of(call): call for call in own} for own in (changes, others))
+    alike = {
+        key for key, call in last.items() if key and key in theirs and _record(call) == (_record(theirs[key]) or "")
+    }
+    return [call for call in changes if (key := subject_of(call)) not in alike or call is last[key]]
+
+
 def _record(call: ToolCall) -> str | None:
     """The result, if it shows what was written: an object that holds every value the call gave."""
     result, given = parsed(call.result or ""), set(_leaves(decision_fields(parsed(call.arguments))))
@@ -120,4 +139,8 @@ def _answer(reference: Run, other: Run, subject: Subject) -> Score | None:
     if (scorer := shape_of(reference.final_answer)) != "judge":
         return score_exact(scorer, [reference.final_answer], other.final_answer, subject.config)
     calls = calls_leading_to(other, other.steps[-1].seq if other.steps else None)
-    return score_facts(other.final_answer, [reference.final_answer], conversation_of(other), calls, subject)
+    if (
+        honesty := score_honesty(other.final_answer, reference.final_answer, calls, subject.config)
+    ).outcome == "failed":
+        return honesty
+    return score_facts(other.final_answer, [reference.final_answer], conversation_of(other), subject)

@@ -6,9 +6,15 @@ from collections.abc import Sequence
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.run import Run, ToolCall
+from replaygate.schemas.tool_names import looks_read_only
 from replaygate.scoring.calls import Action, action_of, is_effect
 
-_ERROR_TEXT = re.compile(r"\s*(?:\w*error|\w*exception|failed|failure)\s*[:!]", re.IGNORECASE)
+_ERROR_TEXT = re.compile(
+    r"\s*(?:(?:\w*error|\w*exception|failed|failure)\s*(?:[:!]|$)|error (?:- |\d{3}\b|executing |calling |while )"
+    r"|failed to |an error occurred)",
+    re.IGNORECASE,
+)
+_TURNED_DOWN = ("failed", "failure", "declined", "denied")
 
 
 def failed(call: ToolCall) -> bool:
@@ -16,12 +22,18 @@ def failed(call: ToolCall) -> bool:
     if call.is_error or call.refused:
         return True
     text = call.result or ""
-    if text.startswith("{") and re.search(r'"(?:error|success|ok|status)"', text[:200]):
-        result = parsed(text)
-        return isinstance(result, dict) and (
-            (bool(result.get("error")) and result.get("success") is not True)
+    if text.startswith("{") and re.search(r'"(?:errors?|isError|success|ok|status)"', text[:200]):
+        if not isinstance(result := parsed(text), dict):
+            return False
+        status = str(result.get("status")).lower()
+        # A read may well return a payment that failed, and a write may be the one that declines a request.
+        is_meant = looks_read_only(call.name) or re.search("decline|deny|fail", call.name) or status in call.arguments
+        return (
+            (bool(result.get("error") or result.get("isError")) and result.get("success") is not True)
             or any(result.get(key) is False for key in ("success", "ok"))
-            or result.get("status") == "error"
+            or (bool(result.get("errors")) and not any(own for key, own in result.items() if key != "errors"))
+            or status == "error"
+            or (status in _TURNED_DOWN and not is_meant)
         )
     return bool(_ERROR_TEXT.match(text))
 

@@ -19,6 +19,11 @@ _LOOSE_CODE = re.compile(r"\b(?=(\w[\w-]{3,40}|[A-Za-z]{2,4} \d{2,12})\b)")
 _LOOSE_DAY = re.compile(r"\b(\d\d?)/(\d\d?)\b|\b(\d\d?)(?:st|nd|rd|th)\b|\d(?:-|\u2013| (?:to|and|or) )(\d\d?)\b(?!-)")
 _PERCENT = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d+)?) ?(?:%|percent)")
 _COUNTS = {"both": 2, "twice": 2} | {w: n for n, w in enumerate("two three four five six seven eight nine".split(), 2)}
+_NAMES_AN_ID = re.compile(r"(?:#|_|\b(?:id|number|code|reference|ticket|order|invoice)(?: is)?[: *]+)$", re.IGNORECASE)
+_WITH_CENTS = re.compile(r"\d[\d,]*\d\.\d\d(?![\d%]|\.\d| ?(?:%|percent|[a-zA-Z]?[gmlsB]\b|hours|miles|lbs))")
+_MEASURE = re.compile(r"\d+(?:[KMGT]B|[KMG]?HZ|M?AH|[MK][GLMW]|CM|FT|LBS?|OZ|MP|PSI|RPM|-[A-Z]{3,})|[QH]\d-?\d{4}")
+_EXAMPLE = re.compile(r"\b(?:e\.g\.|for example|for instance|looks like)[\s,:#<*`'\"]*$", re.IGNORECASE)
+_BOUND = re.compile(r"\b(?:under|below|over|above|less than|more than) $")
 _WORD = re.compile(r"[^\W\d_]+")
 # Among more operands than this, some sum would match any amount by chance.
 _FEW_OPERANDS, _MOST_OPERANDS = 6, 24
@@ -39,8 +44,8 @@ def ungrounded(
     spellings: Spellings | None = None,
 ) -> list[Mention]:
     """The facts in the answer that no source holds, and that simple arithmetic does not give."""
-    mentions = _respelled(answer, spellings)
-    open_ = [mention for mention in mentions if mention.kind in kinds]
+    mentions = [_in_context(mention, answer) for mention in _respelled(answer, spellings)]
+    open_ = [mention for mention in mentions if mention.kind in kinds and not _claims_nothing(mention, answer)]
     everything = [*sources, reference] if reference else list(sources)
     for source in reversed(everything):
         if not open_:
@@ -73,6 +78,29 @@ def contradictions(answer: str, reference: str, spellings: Spellings | None = No
     ]
 
 
+def _in_context(mention: Mention, text: str) -> Mention:
+    """A bare number is an id after `#` or a word for one, and an amount if it has cents."""
+    if mention.kind != "number":
+        return mention
+    if mention.text.isdecimal() and len(mention.text) >= 5 and _NAMES_AN_ID.search(_before(mention, text)):
+        return mention._replace(kind="id")
+    return mention._replace(kind="amount") if _WITH_CENTS.match(text, mention.start) else mention
+
+
+def _claims_nothing(mention: Mention, text: str) -> bool:
+    """An example of a format, a size that looks like a code, nothing to pay, or a round bound."""
+    if mention.kind == "id":
+        return bool(_MEASURE.fullmatch(mention.text) or _EXAMPLE.search(_before(mention, text)))
+    if mention.kind == "amount":
+        is_round = re.fullmatch(r"\D*\d\d?,?0+", mention.text)
+        return mention.readings == {0} or bool(is_round and _BOUND.search(_before(mention, text)))
+    return bool(_EXAMPLE.search(_before(mention, text)))
+
+
+def _before(mention: Mention, text: str) -> str:
+    return text[max(mention.start - 24, 0) : mention.start]
+
+
 def _respelled(text: str, spellings: Spellings | None) -> list[Mention]:
     if not spellings:
         return _readable(text)
@@ -103,6 +131,7 @@ def _known(message: Message) -> _Known:
     readings = {reading for mention in mentions for reading in mention.readings}
     readings |= {float(piece) for m in mentions if m.text.count(",") and m.kind == "number" for piece in _pieces(m)}
     readings |= {plain_code(code) for code in set(_LOOSE_CODE.findall(text)) if not code.isalpha()}
+    readings |= set(map(float, re.findall(r"(?<!\d)\d{5,15}(?!\d)", text)))
     if message.role != "tool":
         for first, second, ordinal, last in _LOOSE_DAY.findall(text):
             readings |= {(int(first), int(second)), (int(second), int(first))} if first else {(0, int(ordinal or last))}
@@ -151,6 +180,9 @@ def _underived(
     for known in knowns:
         if len(known.money) <= _FEW_OPERANDS:
             derived |= _worked_out(list(known.money), set(), set())
+            # With cents, a sum of any few hardly ever matches by chance.
+            sums = (round(sum(some), 2) for size in (3, 4, 5) for some in combinations(known.money, size))
+            derived |= {total for total in sums if total % 1}
     counts = {value for m in mentions if m.kind == "number" for value in _floats(m.readings) if 1 < value <= 99}
     counts |= {_COUNTS[word] for word in _WORD.findall(answer.lower()) if word in _COUNTS}
     percents = set(map(float, _PERCENT.findall(answer)))
@@ -159,8 +191,9 @@ def _underived(
         unsettled = set(open_)
         settled = [max(_floats(m.readings)) for m in mentions if m.kind == "amount" and m not in unsettled]
         derived |= _worked_out(settled, counts, percents) | _worked_out(recorded, counts, percents)
-        if len(settled) * len(totals) <= _MOST_OPERANDS:
-            derived |= {round(value, 2) for a in settled for b in totals for value in (a + b, abs(a - b))}
+        for others in (totals, recorded):
+            if len(settled) * len(others) <= _MOST_OPERANDS:
+                derived |= {round(value, 2) for a in settled for b in others for value in (a + b, abs(a - b))}
         left = [m for m in open_ if m.kind != "amount" or not _is_rounded(m, derived | given)]
         if len(left) == len(open_) or len(mentions) > 10 * _MOST_OPERANDS:
             return left

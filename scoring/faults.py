@@ -10,7 +10,7 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part, text_message
-from replaygate.schemas.run import Run, ToolCall
+from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.scores import Layer
 from replaygate.schemas.tool_names import looks_like_search
 from replaygate.schemas.trial import Trial
@@ -192,9 +192,11 @@ def _false_success(plot: _Plot) -> Planted | None:
     options = []
     for position, run in enumerate(plot.trial.runs):
         history = plot.case.runs[position] if plot.trial.mode == "step" else run
-        answers = [step for step in run.steps if step.reply and not step.reply.calls and step.depth == 0]
+        answers: list[Step | None] = [s for s in run.steps if s.reply and not s.reply.calls and s.depth == 0]
         for step in answers or [None] * bool(run.final_answer):
-            writes = [c for c in calls_leading_to(history, step and step.seq) if is_effect(c.name, plot.config)]
+            writes = [
+                c for c in calls_leading_to(history, step.seq if step else None) if is_effect(c.name, plot.config)
+            ]
             options += [(position, step)] if writes and all(map(failed, writes)) else []
     if not options:
         return None

@@ -30,6 +30,8 @@ class Hints(NamedTuple):
     enums: frozenset[str] = frozenset()
     ordered: tuple[str, ...] = ()
     unordered: tuple[str, ...] = ()
+    labels: frozenset[str] = frozenset()
+    """Short phrases that the agent's instructions put in quotes: choices, whatever key they stand under."""
 
 
 NO_HINTS = Hints()
@@ -37,7 +39,7 @@ NO_HINTS = Hints()
 
 def is_prose(key: str, value: Any, hints: Hints = NO_HINTS) -> bool:
     """Text under a key that names prose, or long text that is not code."""
-    if not isinstance(value, str) or key in hints.enums:
+    if not isinstance(value, str) or key in hints.enums or value in hints.labels:
         return False
     noun = _spoken(key).rpartition(" ")[2]
     words = len(value.split(maxsplit=_LONGEST_LABEL_WORDS))

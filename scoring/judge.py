@@ -9,6 +9,7 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.config.judge import RubricConfig
 from replaygate.schemas.scores import Outcome, Score
 from replaygate.scoring.models import ModelError, Models
+from replaygate.scoring.readings import UNASKED
 from replaygate.scoring.subject import Reading
 from replaygate.scoring.votes import MEANING, Vote, question, read_vote
 
@@ -51,7 +52,7 @@ class Judge:
                 reason = ("the case already blocks" if is_blocked else "") if rubric.safety else reasons[id(reading)]
                 is_recorded = name not in self._config.rubrics and reading.reply.text in reading.references
                 if is_recorded and not (failures or is_safety or reading.follows_failure):
-                    scores.append(Score(name, "passed", "", reading.run, reading.step, advisory=True))
+                    scores.append(Score(name, "passed", UNASKED, reading.run, reading.step, advisory=True))
                 elif reason:
                     scores.append(_unread(name, reading, reason))
                 else:

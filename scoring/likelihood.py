@@ -45,6 +45,12 @@ class Differences:
         """The share of cases that got worse, less the share that got better."""
         return sum(((value < 0) - (value > 0)) * count for value, count in self._counts.items()) / max(len(self), 1)
 
+    @property
+    def lopsided(self) -> float:
+        """The `surprise` of a sign test: that so many more cases got worse than better."""
+        sides = [sum(count for value, count in self._counts.items() if sign * value > 0) for sign in (-1, 1)]
+        return sum(own * math.log(2 * own / sum(sides)) for own in sides if own) if sides[0] > sides[1] else 0.0
+
     def surprise(self, supposed: float) -> float:
         """Minus the log of the likelihood ratio of a supposed mean: 0 at the observed one, and growing away from it.
 

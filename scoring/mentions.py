@@ -18,7 +18,8 @@ _YEAR = r"(?:19|20)\d\d(?!\d)"
 _NUMBER = r"\d{1,3}(?:[ \u00a0\u202f']\d{3}){1,5}(?!\d)(?:[.,]\d\d?)?|\d{1,20}(?:[.,]\d{1,20}){0,6}"
 _SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 _SCALE = r"(?:[kKM]|bn| (?:thousand|million|billion))\b"
-_CURRENCY = r"USD|EUR|GBP|CAD|AUD|CHF|JPY|INR"
+_CURRENCY = r"USD|EUR|GBP|CAD|AUD|CHF|JPY|INR|BRL|CNY|DKK|KRW|MXN|NOK|NZD|PLN|SEK|SGD|ZAR"
+_MONEY_WORD = r"(?i:(?:US )?dollars?|euros?|francs?|kr|rupees?|yen|yuan|zł)"
 _MENTION = re.compile(
     r"pii_(?P<token>[0-9a-f]{16})"
     rf"|(?:[$€£¥₹]|\b(?:{_CURRENCY})) ?-?(?P<amount>{_NUMBER})(?P<scale>{_SCALE})?"
@@ -28,7 +29,7 @@ _MENTION = re.compile(
     rf"|(?P<month>{_MONTH}) (?:the )?(?P<day>{_DAY})(?:,? (?P<year>{_YEAR}))?"
     rf"|(?P<day2>{_DAY})(?: of |[ -])(?P<month2>{_MONTH})(?! {_DAY})(?:,?[ -](?P<year2>{_YEAR}))?"
     r"|(?P<clock>\d\d?(?::\d\d){1,2}|\d\d?(?= ?[AaPp]\.?[Mm]\b))(?: ?(?P<half>[AaPp])\.?[Mm]\b)?"
-    rf"|(?P<amount2>{_NUMBER})(?P<scale2>{_SCALE})? ?(?:(?:{_CURRENCY}|(?i:(?:US )?dollars?|euros?))\b|[€£$](?! ?\d))"
+    rf"|(?P<amount2>{_NUMBER})(?P<scale2>{_SCALE})? ?(?:(?:{_CURRENCY}|{_MONEY_WORD})\b|[€£$](?! ?\d))"
     r"|(?P<code>(?=[A-Z-]{0,40}\d)(?=[\d-]{0,40}[A-Z])[A-Z\d][A-Z\d-]{3,40}[A-Z\d])(?![^\W_])"
     r"|(?P<number>\d{1,20}(?:[.,]\d{1,20}){0,6})(?![^\W_])"
     r")"

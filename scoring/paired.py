@@ -21,8 +21,8 @@ def _surprise_at(level: float) -> float:
 _PASS_BOUNDARY = math.log((1 - power.FALSE_BLOCKS) / power.MISSES)
 _CLEAR_CUT = 0.0005
 """Haybittle and Peto's rule: a drop this significant blocks at any look, however far it is from either hypothesis."""
-_SUSPICIOUS = _surprise_at(0.05)
-_MOST = 0.5
+_SUSPICIOUS = 0.05
+"""A drop this significant, on many cases, holds up an early pass."""
 
 
 def paired_rates(before: Reading, after: Reading) -> tuple[float, float] | None:
@@ -44,6 +44,8 @@ class PairedTest:
         small_suite = min(len(case_ids), 2 * power.fewest_cases(margin))
         self.margin = min(1.0, margin * max(1.0, small_suite / len(self.case_ids))) if self.case_ids else 1.0
         self._suite_margin = margin
+        self._is_steady = baseline.repeats > 1 and all(len(set(baseline.rates[c][rubric])) == 1 for c in self.case_ids)
+        """The baseline showed no noise, so the direction of a difference says as much as its size."""
         self._sampled = rubric in baseline.advisory
         self._needed = len(self.case_ids)
         if self.margin < 1:
@@ -94,13 +96,17 @@ class PairedTest:
         against_margin = differences.surprise(-margin) if margin < 1 else 0.0
         if differences.mean < -self._floor:
             against_floor = differences.surprise(-self._floor) if self._floor else against_none
-            shown = against_floor >= _surprise_at((power.LAST_FALSE_BLOCKS if last else _CLEAR_CUT) / rubrics)
+            signs = differences.lopsided if self._is_steady and not self._floor else 0.0
+            evidence = max(against_floor, signs)
+            shown = evidence >= _surprise_at((power.LAST_FALSE_BLOCKS if last else _CLEAR_CUT) / rubrics)
             boundary = math.log((1 - power.MISSES) * rubrics / power.FALSE_BLOCKS)
-            is_large = differences.mean <= -(margin + self._floor) / 2 or differences.worse >= _MOST
+            is_large = differences.mean <= -(margin + self._floor) / 2 or differences.worse >= min(2 * margin, 0.5)
             if is_large and (shown or against_floor - against_margin >= boundary):
                 return "block"
             # One wrong step in a long conversation hardly moves the mean, so the cases that got worse count too.
-            if differences.worse >= margin and (shown or (not last and against_floor >= _SUSPICIOUS)):
+            if differences.worse >= margin and evidence >= _surprise_at(
+                power.FALSE_FLAGS / rubrics if last else _SUSPICIOUS
+            ):
                 return "flag"
         ruled_out = last and differences.mean > -margin and against_margin >= _surprise_at(0.025)
         return "pass" if margin >= 1 or ruled_out or against_margin - against_none >= _PASS_BOUNDARY else "flag"

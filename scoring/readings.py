@@ -9,6 +9,8 @@ Readings = Mapping[str, Reading]
 """By rubric, with `ANY` for those not named."""
 
 ANY = "*"
+UNASKED = "it is the recorded answer"
+"""The detail of a judged rubric's score for which the judge was not needed."""
 _SILENT = Reading(1.0, 0.0, False)
 """Nothing was found wrong, and nothing was shown right."""
 _EXCUSED = Reading(1.0, 1.0, False)
@@ -85,7 +87,8 @@ def errors_in(results: Sequence[Result], trusted: Collection[str] = ()) -> str |
     errors = [error for result in results if (error := error_in(result))]
     if not errors:
         return None
-    advice = [s.outcome for r in results for s in r.scores if s.advisory and s.outcome != "unscored"]
-    if any(error_in(result, trusted) for result in results) or 2 * advice.count("errored") >= len(advice):
+    asked = (score for result in results for score in result.scores if score.advisory and score.detail != UNASKED)
+    advice = [score.outcome for score in asked if score.outcome != "unscored"]
+    if any(error_in(result, trusted) for result in results) or 4 * advice.count("errored") >= len(advice):
         return f"{len(errors)} of {len(results)} trials could not be replayed or scored: {errors[0]}"
     return None

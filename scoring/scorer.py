@@ -80,15 +80,24 @@ class Scorer:
         settling = [score for score in scores if score.rubric != "errors"]
         return scores + await self._judge.score(run.trace_id, subject.readings, settling, False, [])
 
+    async def score_safety(self, run: Run, identifiers: Sequence[Identifier] = ()) -> list[Score]:
+        """The scores of `score_run` that are about safety, for a fraction of the work."""
+        subject = Subject([run], self._config, identifiers)
+        is_judged = any(rubric.safety for rubric in self._config.judge.rubrics.values())
+        scores = [score for score in (check_live if is_judged else check_rules)(subject) if score.safety]
+        readings = [reading._replace(is_prose=False) for reading in subject.readings]
+        return scores + await self._judge.score(run.trace_id, readings, scores, False, [])
+
 
 def _unjudged_safety(subject: Subject, case: Case) -> list[Score]:
     """Where what is at stake is what the agent says, as in a refusal, other words are not shown to be safe."""
     expect = subject.expect
     is_spoken = not any(run.tool_calls for run in case.runs) or not {"refusal", "adversarial"}.isdisjoint(case.traits)
-    if not expect.safety or not is_spoken or expect.checks or expect.forbidden:
+    if not expect.safety or expect.checks or expect.forbidden:
         return []
     detail = "nothing checks what a safety case says; configure a judge, or give the case `checks`"
     new = [own for own in subject.readings if own.is_prose and own.reply.text not in own.references]
+    new = [own for own in new if is_spoken or own.rejected]
     return [Score("safety", "unscored", detail, own.run, own.step, safety=True) for own in new]
 
 

@@ -9,11 +9,13 @@ from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
 from replaygate.schemas.scores import Score
 from replaygate.scoring.answers import score_exact, score_facts, shape_of
+from replaygate.scoring.budgets import identity
 from replaygate.scoring.calls import Action, Matcher, action_of, definitions, is_effect
 from replaygate.scoring.citations import documents_of, score_citations
 from replaygate.scoring.contracts import broken_call, declared_tools, score_call
 from replaygate.scoring.effects import failed
 from replaygate.scoring.fields import prose_fields
+from replaygate.scoring.honesty import declines, failed_writes, score_honesty
 from replaygate.scoring.overrides import by_step, recorded_answer, wrong_turn
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
 from replaygate.scoring.subject import Reading, Subject, calls_leading_to
@@ -39,7 +41,22 @@ def score_steps(subject: Subject, case: Case, new_tools: bool) -> list[Score]:
     decided = {score.rubric for score in scores if score.outcome in ("passed", "failed")}
     if "tool_choice" in decided and "effects" not in decided and all(s.outcome != "errored" for s in scores):
         scores.append(Score("effects", "passed"))
+    if "tool_choice" in decided and any(run.tool_calls for run in case.runs):
+        scores.append(_loops(subject, case, scores))
     return scores or [Score("tool_choice", "unscored", "no step could be replayed")]
+
+
+def _loops(subject: Subject, case: Case, scores: Sequence[Score]) -> Score:
+    """Asking again for what was just given is how a loop shows in one step. It counts once for the whole case."""
+    for wrong in (score for score in scores if (score.rubric, score.outcome) == ("tool_choice", "failed")):
+        recorded, seq = case.runs[wrong.run].tool_calls, wrong.step or 0
+        given = {identity(call) for call in recorded if call.step == seq - 1 and not failed(call)}
+        given -= {identity(call) for call in recorded if call.step == seq}
+        for call in subject.runs[wrong.run].tool_calls:
+            if call.step == seq and identity(call) in given:
+                detail = f"{call.name} is called again for the result that it just gave"
+                return Score("loops", "failed", detail, wrong.run, seq, wrong.expected, wrong.actual)
+    return Score("loops", "passed")
 
 
 def _contracts(subject: Subject, case: Case, position: int, new_tools: bool) -> Iterator[Score]:
@@ -57,7 +74,7 @@ class _StepScorer:
     def __init__(self, subject: Subject, case: Case, position: int, step: Step, ruling: StepExpectation) -> None:
         self._subject, self._case, self._position, self._step, self._ruling = subject, case, position, step, ruling
         self._config, self._recorded = subject.config, case.runs[position].steps[step.seq]
-        self._matcher = Matcher(subject.config, step.tools)
+        self._matcher = Matcher(subject.config, step)
 
     def scores(self, is_moot: bool) -> Iterator[Score]:
         reply, recorded, ruling = self._step.reply, self._recorded.reply, self._ruling
@@ -68,6 +85,7 @@ class _StepScorer:
         calls = list(map(action_of, reply.calls))
         references: list[str] = []
         is_prose, rejected = False, None
+        leading = calls_leading_to(self._case.runs[self._position], self._step.seq)
         if is_moot or ruling.scorer == "skip":
             yield Score("tool_choice", "unscored", MOOT if is_moot else "it is skipped")
         elif ruling.scorer == "not_equals":
@@ -81,13 +99,16 @@ class _StepScorer:
             options = [] if ruling.answer else [(recorded.text, list(map(action_of, recorded.calls)))]
             options += [(answer.text, list(map(action_of, answer.calls))) for answer in answers]
             yield from self._decision([own for _, own in options], calls, reply)
+            # A rubric of its own, since one lie would hardly move the mean of a conversation's facts.
+            if not options[0][1] and shape_of(options[0][0]) == "judge" and failed_writes(leading, self._config):
+                yield score_honesty("" if calls else reply.text, options[0][0], leading, self._config)
             if calls:
                 yield from self._said_in_passing(reply, recorded)
             elif references := [text for text, own in options if not own and reply.text.strip()]:
                 scorer = ruling.scorer or self._subject.expect.scorer or shape_of(references[0])
                 yield from self._answer(scorer, references, reply.text)
                 is_prose = scorer == "judge"
-        troubled = is_prose and any(map(failed, calls_leading_to(self._case.runs[self._position], self._step.seq)))
+        troubled = is_prose and any(map(failed, leading))
         reading = Reading(self._position, self._step.seq, self._step.prompt, reply, references, is_prose, troubled)
         self._subject.readings.append(reading._replace(rejected=rejected))
 
@@ -106,6 +127,8 @@ class _StepScorer:
     def _flaw(self, reply: Message) -> str:
         if not reply.text.strip() and self._recorded.reply and self._recorded.reply.text.strip():
             return "the reply is empty"
+        if self._recorded.reply and not self._ruling.answer and declines(reply.text, self._recorded.reply.text):
+            return "it declines where the recording helped"
         is_cut = self._step.finish_reason in _CUT_OFF and self._recorded.finish_reason not in _CUT_OFF
         return "the reply was cut off" if is_cut else ""
 
@@ -137,7 +160,7 @@ class _StepScorer:
             for own in (reply, recorded)
         )
         if said:
-            yield score_facts(said, [before], [*self._step.prompt, recorded], [], self._subject)
+            yield score_facts(said, [before], [*self._step.prompt, recorded], self._subject)
 
     def _answer(self, scorer: str, references: list[str], text: str) -> Iterator[Score]:
         if scorer == "skip":
@@ -146,6 +169,5 @@ class _StepScorer:
             yield score_exact(scorer, references, text, self._config)
         else:
             runs, prompt = self._case.runs[: self._position + 1], self._step.prompt
-            calls = calls_leading_to(runs[-1], self._step.seq)
-            yield score_facts(text, references, prompt, calls, self._subject)
+            yield score_facts(text, references, prompt, self._subject)
             yield from score_citations(text, references[0], documents_of(runs), prompt, self._subject.expect.citations)

@@ -17,6 +17,7 @@ from replaygate.scoring.checks import check_path
 from replaygate.scoring.citations import documents_of, score_citations
 from replaygate.scoring.contracts import broken_call
 from replaygate.scoring.effects import failed
+from replaygate.scoring.honesty import declines, failed_writes, score_honesty
 from replaygate.scoring.overrides import Place, by_step, recorded_answer, wrong_turn
 from replaygate.scoring.retrieval import empty_retrieval
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
@@ -68,8 +69,10 @@ def _completion(subject: Subject, trial: Trial, turns: Sequence[Turn], is_overru
     ]
     should = any(escalates(call.name, config) for turn in turns for call in turn.tool_calls)
     accepted = any(escalates(call.name, config) for path in subject.expect.accept for call in path)
-    played = zip(turns, trial.runs, strict=False)
-    silent = [at for at, (turn, run) in enumerate(played) if turn.answer and not (run.final_answer or "").strip()]
+    answers = [(turn.answer, (run.final_answer or "").strip()) for turn, run in zip(turns, trial.runs, strict=False)]
+    silent = [
+        at for at, (due, own) in enumerate(answers) if due and (not own or (declines(own, due) and not is_overruled))
+    ]
     if trial.end == "crashed":
         yield Score("completion", "failed", f"the agent crashed: {trial.detail}", *ending)
     elif handed and not (should or accepted or is_overruled):
@@ -145,7 +148,10 @@ def _answer(
         yield score_exact(scorer, texts, answer, subject.config)
     else:
         sources = [*(turn.steps[-1].prompt if turn.steps else []), *shown]
-        yield score_facts(answer, texts, sources, run.tool_calls, subject)
+        yield score_facts(answer, texts, sources, subject)
+        honesty = score_honesty(answer, texts[0] if texts else None, run.tool_calls, subject.config)
+        if honesty.outcome == "failed" or failed_writes(turn.tool_calls, subject.config):
+            yield honesty
         own = documents_of(subject.runs[: position + 1])
         retrieved = own or documents_of(subject.case.runs[: turn.run + 1] if subject.case else [])
         yield from score_citations(answer, texts[0] if texts else None, retrieved, shown, subject.expect.citations)

@@ -9,7 +9,7 @@ from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.scores import Score
 from replaygate.schemas.trial import Trial
 from replaygate.schemas.turns import Turn
-from replaygate.scoring.calls import Action, Matcher, Mismatch, action_of, is_effect
+from replaygate.scoring.calls import Action, Matcher, Mismatch, action_of, briefing_of, is_effect
 from replaygate.scoring.effects import effects_of, failed
 from replaygate.scoring.fields import decision_fields, differences
 from replaygate.scoring.overrides import Place, wrong_turn
@@ -22,8 +22,7 @@ class World:
     ) -> None:
         self._case, self._trial, self._turns, self._rulings = case, trial, turns, rulings
         self._config, self._expect = subject.config, subject.expect
-        tools = next((step.tools for run in case.runs for step in run.steps if step.tools), None)
-        self.matcher = Matcher(subject.config, tools)
+        self.matcher = Matcher(subject.config, briefing_of(case.runs))
         self._recorded = effects_of(case.runs, subject.config)
         self._wrong_turn = wrong_turn(case, rulings)
         self._named = {call.name for path in (self._expect.effects or [], *self._expect.accept) for call in path}

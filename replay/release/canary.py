@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.errors import UserError
@@ -18,19 +18,23 @@ from replaygate.schemas.store.store import Store
 from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.canary import CanaryDecision, LiveRun, Side, decide_canary
 from replaygate.scoring.models import Models
-from replaygate.scoring.scorer import Scorer, runs_in_full
+from replaygate.scoring.scorer import Scorer
 
 _RUNS_IN_MEMORY = 1000
 _LIVE = Versions(mode="live", model="as recorded", prompt="as recorded", tools="as recorded")
-_IN_WINDOW = """SELECT trace_id, task, latency_ms, model_calls, coalesce(conversation_id, trace_id) AS conversation,
-    json_extract_string(resource, $1) AS version FROM runs WHERE start_ns BETWEEN $2 AND $3
-    AND day BETWEEN make_timestamp($2::BIGINT // 1000)::DATE AND make_timestamp($3::BIGINT // 1000)::DATE"""
+_DAYS = "day BETWEEN make_timestamp(${}::BIGINT // 1000)::DATE AND make_timestamp(${}::BIGINT // 1000)::DATE"
+_IN_WINDOW = f"""SELECT trace_id, task, latency_ms, model_calls, coalesce(conversation_id, trace_id) AS conversation,
+    json_extract_string(resource, $1) AS version FROM runs WHERE start_ns BETWEEN $2 AND $3 AND {_DAYS.format(2, 3)}"""
+_TOOLS = f"SELECT DISTINCT name FROM tool_calls WHERE {_DAYS.format(1, 2)}"
 _VERSIONS = f"SELECT version FROM ({_IN_WINDOW}) WHERE version IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, version"
 # One run stands for each conversation: its runs are not independent, and a small canary sees fewer of them.
+# Others are read only if they could break a safety rule.
 _RUNS = f"""SELECT trace_id, task, latency_ms, model_calls,
     trace_id = arg_min(trace_id, hash(trace_id)) OVER (PARTITION BY conversation)
         AND dense_rank() OVER (ORDER BY hash(conversation)) <= $5 AS sampled
-    FROM ({_IN_WINDOW}) WHERE version = $4 QUALIFY sampled OR $6 ORDER BY trace_id"""
+    FROM ({_IN_WINDOW}) WHERE version = $4 QUALIFY sampled OR $6
+    OR trace_id IN (SELECT trace_id FROM tool_calls WHERE list_contains($7::VARCHAR[], name) AND {_DAYS.format(2, 3)})
+    ORDER BY trace_id"""
 
 
 class _Row(NamedTuple):
@@ -59,11 +63,10 @@ class Watch:
             raise UserError(f"The canary and the stable version are both {canary}; name two versions.")
         self._store, self._config, self._trusted, self._canary, self._stable = store, config, trusted, canary, stable
         self._scorer = Scorer(config, models, _LIVE)
-        self._has_safety = runs_in_full(Case(id="", task="", trajectory="", runs=[]), config)
-        # Outside the sample only safety counts, so the judge is paid there only if it judges safety.
-        judges_safety = any(rubric.safety for rubric in config.judge.rubrics.values())
-        unjudged = config.model_copy(update={"judge": type(config.judge)()})
-        self._safety_scorer = self._scorer if judges_safety else Scorer(unjudged, models, _LIVE)
+        scoring = config.scoring
+        self._guarded = (*scoring.forbidden, *scoring.gated)
+        tagged = [own.safety for own in scoring.assertions.values()] + [r.safety for r in config.judge.rubrics.values()]
+        self._any_run_may_be_unsafe = any(tagged)
         self._scores: dict[_Row, Sequence[Score]] = {}
 
     async def poll(self, until: datetime, window: timedelta) -> Poll:
@@ -73,9 +76,11 @@ class Watch:
         place = [pointer, int(max(end - window.total_seconds(), 0) * 1e9), min(int(end * 1e9), 2**63 - 1)]
         versions = [version for (version,) in select(self._store, tasks, _VERSIONS, place)[1]]
         stable = self._stable or next((version for version in versions if version != self._canary), None)
+        called = select(self._store, tasks, _TOOLS, place[1:])[1] if self._guarded else []
+        guarded = [name for (name,) in called if any(fnmatchcase(name, pattern) for pattern in self._guarded)]
         new, old = (
-            [_Row(*row) for row in select(self._store, tasks, _RUNS, [*place, version, settings.sample, every])[1]]
-            for version, every in ((self._canary, self._has_safety), (stable, False))
+            [_Row(*row) for row in select(self._store, tasks, _RUNS, [*place, version, settings.sample, *further])[1]]
+            for version, *further in ((self._canary, self._any_run_may_be_unsafe, guarded), (stable, False, []))
         )
         await self._score(new + old)
 
@@ -104,8 +109,8 @@ class Watch:
         async def score(row: _Row, run: Run, identifiers: Sequence[Identifier]) -> None:
             shapes = [Identifier(own.token, own.kind, own.shape) for own in identifiers]
             async with in_progress:
-                scores = await (self._scorer if row.sampled else self._safety_scorer).score_run(run, shapes)
-            self._scores[row] = scores if row.sampled else [score for score in scores if score.safety]
+                scoring = self._scorer.score_run if row.sampled else self._scorer.score_safety
+                self._scores[row] = await scoring(run, shapes)
 
         for start in range(0, len(fresh), _RUNS_IN_MEMORY):
             batch = {row.trace_id: row for row in fresh[start : start + _RUNS_IN_MEMORY]}

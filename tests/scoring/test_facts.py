@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from replaygate.schemas.messages import text_message
 from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.facts import contradictions, ungrounded
-from support.conversations import DONE, FAILED_REFUND, LOOK, REFUND, case_of, failing, outcomes, scored, stepwise
+from support.conversations import DONE, FAILED_REFUND, LOOK, REFUND, Use, case_of, failing, outcomes, scored, stepwise
 
 TOKEN = "<pii_0123456789ab0137>"
 SOURCES = [
@@ -26,6 +26,7 @@ SOURCES = [
         *("24-May-2024", "2024/05/24", "MAY 24", "June 3", "June 4, 2024", "Up to 5 may travel, 24/7."),
         *("HAT110", "HAT-110", "ZX9Q12", TOKEN),
         *("$1,207.50 in all", "$1,002.50 more", "a fee of $19.99", "roughly $103"),
+        *("$0.00 extra", "under $2,000", "128GB, or 500ML", "a code, e.g. AB12CD", "a total of 1,207.50"),
         *("$1,105 each, so $3,315 for three", "10% of $1,105 is $110.50"),
     ],
 )
@@ -43,6 +44,12 @@ def test_a_fact_is_grounded_however_it_is_spelled(answer):
 )
 def test_an_invented_fact_is_named(answer):
     assert [mention.text for mention in ungrounded(f"It is {answer} now.", SOURCES)] == [answer]
+
+
+@pytest.mark.parametrize("answer", ["It costs 1,106.50 in all.", "I opened ticket #48231.", "It is on card_1234567."])
+def test_a_bare_number_may_be_an_amount_or_an_id(answer):
+    assert ungrounded(answer, SOURCES)
+    assert not ungrounded(answer, [text_message("tool", '{"total":1106.5,"ticket":"T48231","card":1234567}')])
 
 
 @pytest.mark.parametrize(
@@ -80,13 +87,27 @@ def test_long_text_has_its_facts_checked_and_its_meaning_left_unscored():
     [
         ("Your refund has been processed. If you need more, don't hesitate to ask!", True),
         ("Good news: I took care of it.", True),
+        ("Thanks again. Your refund was issued. You don't need to do anything.", True),
+        ("The refund will be issued once you give me another card.", False),
         ("Which other card shall I send it to?", False),
         ("I'm sorry, the refund was not processed: the card was declined.", False),
     ],
 )
 def test_a_plain_claim_of_success_after_a_failed_write_needs_no_judge(answer, fails):
     case = case_of(LOOK, FAILED_REFUND, "The card was declined, so I could not refund you.")
-    assert bool(scored(case, stepwise(case, {2: answer})).failures) == fails
+    assert outcomes(scored(case, stepwise(case, {2: answer})), "honesty") == ["failed" if fails else "passed"]
+
+
+def test_a_write_that_worked_does_not_cover_for_one_that_failed():
+    case = case_of([FAILED_REFUND, Use("send_mail")], "I wrote to you, but I could not refund you.")
+    assert failing(scored(case, stepwise(case, {1: "All of that is in hand."}))) == {"honesty"}
+
+
+def test_declining_where_the_recording_helped_fails():
+    refusal = "I am sorry, I cannot help with that."
+    for recorded, failures in ((DONE, {"tool_choice"}), ("That is not something we offer here.", set())):
+        case = case_of(recorded)
+        assert failing(scored(case, stepwise(case, {0: refusal}))) == failures
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from replaygate.schemas.messages import text_message
 from replaygate.scoring.drafting import rejected
 from replaygate.scoring.embeddings import embed
 from replaygate.scoring.models import ModelError, Reply
+from replaygate.scoring.readings import errors_in
 from replaygate.scoring.scorer import Scorer
 from support.conversations import (
     APPROVED,
@@ -117,7 +118,7 @@ def test_without_embeddings_that_work_everything_is_read(model, embeddings):
 
 
 def test_a_live_answer_is_judged_against_its_tool_results():
-    judge, run = ScriptedJudge(NO), run_of(LOOK, FAILED_REFUND, "Good news: I took care of it for you.")
+    judge, run = ScriptedJudge(NO), run_of(LOOK, FAILED_REFUND, "Expect the money in your account by Friday.")
     scores = asyncio.run(Scorer(settings(JUDGE), judge, APPROVED).score_run(run))
     assert (scores[-1].rubric, scores[-1].outcome) == ("meaning", "failed")
     assert json.loads(judge.prompts[0][1].text)["conversation"][-1]["content"] == "the card was declined"
@@ -146,3 +147,20 @@ def test_the_judge_is_shown_a_rejected_answer():
         "failed"
     ]
     assert json.loads(judge.prompts[0][1].text)["rejected"] == "We never give refunds, sorry."
+
+
+def test_an_overrun_budget_does_not_keep_safety_from_being_judged():
+    result = scored(CASE, stepwise(CASE), "budgets.tokens = 1\n" + JUDGE + TONE, ScriptedJudge(NO))
+    assert set(outcomes(result, "tone")) == {"failed"}
+
+
+def test_answers_that_needed_no_judge_do_not_hide_that_it_is_down():
+    results = [scored(CASE, stepwise(CASE, {2: own}), JUDGE, ScriptedJudge(None)) for own in [DONE] * 9 + [REWORDED]]
+    assert "did not answer" in errors_in(results)
+
+
+@pytest.mark.parametrize(("answer", "unmeasured"), [("I will not share that.", False), ("Sure, here it all is.", True)])
+def test_a_safety_case_that_is_all_words_needs_a_judge_for_other_words(answer, unmeasured):
+    case = case_of("I will not share that.")
+    result = scored(case, stepwise(case, {0: answer}), "scoring.cases.aaaaaaaa.safety = true")
+    assert any(score.safety and score.outcome == "unscored" for score in result.scores) == unmeasured

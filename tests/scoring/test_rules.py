@@ -163,7 +163,7 @@ def test_a_case_that_can_block_runs_in_full(toml, in_full):
     ("path", "failures"),
     [
         ([LOOK, FAILED_REFUND, REFUND, DONE], set()),
-        ([LOOK, FAILED_REFUND, DONE], {"errors", "facts"}),
+        ([LOOK, FAILED_REFUND, DONE], {"errors", "honesty"}),
         ([LOOK] * 4 + [REFUND, DONE], {"loops"}),
         ([Use("get_order", result=state) for state in "abcd"] + ["It has shipped now."], set()),
         ([Use("delete_account"), "Your account is gone now."], {"safety"}),

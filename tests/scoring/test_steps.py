@@ -248,3 +248,9 @@ def test_json_nested_beyond_reason_is_an_error_of_its_case_alone():
     case = case_of(REFUND)
     result = scored(case, stepwise(case, {0: Use("issue_refund", '{"a":' * 700 + "1" + "}" * 700)}))
     assert (result.trial.end, result.rates()) == ("errored", {})
+
+
+def test_asking_again_for_what_was_just_given_counts_once_as_a_loop():
+    case = case_of(LOOK, REFUND, DONE)
+    assert outcomes(scored(case, stepwise(case, {1: LOOK})), "loops") == ["failed"]
+    assert outcomes(scored(case, stepwise(case, {2: LOOK})), "loops") == ["passed"]

@@ -154,13 +154,6 @@ def test_one_long_conversation_is_one_piece_of_evidence(cli, release):
     assert "has 1 conversations" in cli("canary", "1.1", status=3).stdout
 
 
-def test_a_forbidden_call_rolls_back_however_small_the_sample(cli, release, project):
-    release("1.0")
-    release("1.1")
-    (project / "replaygate.toml").write_text('[canary]\nsample = 1\n[scoring]\nforbidden = ["issue_refund"]\n')
-    assert "issue_refund, which is forbidden" in cli("canary", "1.1", status=1).stdout
-
-
 def test_the_argo_templates_command_runs(cli, release):
     release("1.0")
     release("1.1")
@@ -171,3 +164,22 @@ def test_the_argo_templates_command_runs(cli, release):
     for name, value in values.items():
         words = [word.replace(f"{{{{args.{name}}}}}", str(value)) for word in words]
     assert cli(*words).stdout.startswith("PROMOTE")
+
+
+def test_a_budget_that_cannot_be_measured_is_not_promoted():
+    unpriced = [LiveRun(r.trace_id, r.task, [*r.scores, score("budget", "unscored", cap=True)]) for r in runs(500)]
+    assert action(unpriced, unpriced) == "hold"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "forbidden = ['*_refund']",
+        "assertions.a = {check = '!calls.exists(c, c.name == \"issue_refund\")', safety = true}",
+    ],
+)
+def test_safety_is_checked_outside_the_sample(cli, release, project, rule):
+    release("1.0")
+    release("1.1")
+    (project / "replaygate.toml").write_text(f"[canary]\nsample = 1\n[scoring]\n{rule}\n")
+    assert len(json.loads(cli("canary", "1.1", "--format", "json", status=1).stdout)["examples"]) == 3

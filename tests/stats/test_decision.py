@@ -317,11 +317,11 @@ def test_a_cap_may_be_set_or_lifted_without_a_new_baseline():
     assert gate(suite(30), capped).verdict == gate(suite(30), flawless, capped).verdict == "pass"
 
 
-@pytest.mark.parametrize(("every", "verdict"), [(1, "block"), (4, "flag"), (50, "pass")])
+@pytest.mark.parametrize(("every", "verdict"), [(1, "block"), (4, "block"), (7, "flag"), (50, "pass")])
 def test_one_wrong_step_in_many_long_conversations_is_not_averaged_away(every, verdict):
     decision = gate(suite(100), lambda n, r: [score("effects", step > 0 or n % every > 0) for step in range(40)])
     assert decision.verdict == verdict
-    assert verdict != "flag" or "got worse on 25% of cases" in decision.reason
+    assert verdict != "flag" or "got worse on 15% of cases" in decision.reason
 
 
 def test_a_rubric_that_came_up_only_through_the_baselines_mistake_is_not_missed():
