@@ -80,8 +80,10 @@ class Conversation:
             self._trial.runs.append(run or playback.take.run(trace_id, request, text))
 
     async def _next_move(self, answer: str, turn: Turn, following: Turn | None) -> Move:
+        if answer == (recorded := self._show(turn.answer or "")):
+            return Move("recorded")
         reply = self._show(following.request) if following else None
-        if fits(answer, self._show(turn.answer or ""), reply, not following and self._toolbox.writes_left()):
+        if fits(answer, recorded, reply, self._toolbox.owes_writes(self._turns[: len(self._trial.runs) + 1])):
             return Move("recorded")
         if self._config.user_model is None:
             raise Ended(

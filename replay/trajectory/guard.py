@@ -9,17 +9,20 @@ import socket
 import sys
 from collections.abc import Sequence
 from pathlib import PurePath
+from traceback import walk_stack
 from types import FrameType
 from typing import Any, NoReturn
 
 from replaygate.replay.trajectory import link, permission
 from replaygate.replay.trajectory.hosts import is_reachable, refusal
-from replaygate.replay.trajectory.imports import when_imported
-from replaygate.replay.trajectory.protocol import Refused
+from replaygate.replay.trajectory.imports import is_users, when_imported
+from replaygate.replay.trajectory.protocol import Acting, Refused
+from replaygate.replay.trajectory.tool import declared
 
 _SENDS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 _PROGRAM_ARGUMENT = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.system": 0, "os.spawn": 1}
-_WATCHED = _SENDS | _PROGRAM_ARGUMENT.keys() | {"os.fork", "os.forkpty"}
+_CHANGE_FILES = frozenset("open os.remove os.rename os.mkdir os.rmdir os.truncate os.link os.symlink os.chmod".split())
+_WATCHED = _SENDS | _CHANGE_FILES | _PROGRAM_ARGUMENT.keys() | {"os.fork", "os.forkpty"}
 _DESCRIBE_THE_MACHINE = frozenset({"platform", "ctypes.util", "uuid", "distro.distro"})
 """These run `uname`, `ldconfig` and the like, on behalf of the model clients among others."""
 
@@ -65,13 +68,18 @@ class Guard:
         finally:
             self._forking = False
 
-    def check_address(self, host: str, port: int | None) -> None:
+    def check_address(self, host: str, port: int | str | None) -> None:
         names = [*sorted(self._names.get(host, ())), host]
         if not permission.live_tool.get() and not any(is_reachable(name, port, self._hosts) for name in names):
             _refuse(refusal(names[0] if port is None else f"{names[0]}:{port}"))
+        vet(f"reach {names[0]}")
 
     def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._forking or permission.live_tool.get():
+            return
+        if event in _CHANGE_FILES:
+            if event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR):
+                vet("change a file")
             return
         if event in _SENDS:
             if (address := arguments[1]) is not None and not permission.checked_request.get():
@@ -87,6 +95,16 @@ class Guard:
                 f"starting `{program}`; wrap the tool that starts it in @tool, "
                 "or list it in [trajectory] allow_programs"
             )
+        vet(f"start `{program}`")
+
+
+def vet(deed: str) -> None:
+    """For what the agent may do, but a side effect that nobody wrapped may not. Such a tool is known by its name."""
+    if link.current is None or permission.live_tool.get():
+        return
+    callers = {frame.f_code.co_name for frame, _ in walk_stack(sys._getframe()) if is_users(frame.f_code.co_filename)}
+    if unwrapped := callers - declared.keys():
+        link.current.ask(Acting(deed, sorted(unwrapped)))
 
 
 def _describing_the_machine() -> bool:

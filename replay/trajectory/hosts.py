@@ -35,7 +35,7 @@ def reachable(allowed: Iterable[str]) -> Iterator[str]:
     yield from ("{}:{}".format(*address_of(url)) for name in _MODEL_VARIABLES if (url := os.environ.get(name)))
 
 
-def is_reachable(host: str, port: int | None, allowed: Iterable[str]) -> bool:
+def is_reachable(host: str, port: int | str | None, allowed: Iterable[str]) -> bool:
     spellings = (host.lower(), f"{host}:{port}".lower())
     return any(fnmatchcase(spelling, pattern.lower()) for pattern in reachable(allowed) for spelling in spellings)
 

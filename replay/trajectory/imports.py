@@ -1,13 +1,22 @@
 """Acts on a library if the agent imports it, however late, and never imports it otherwise."""
 
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 Action = Callable[[Any], None]
+
+_NOT_USERS = (str(Path(os.__file__).parent), str(Path(__file__).parents[1]), "<frozen")
+
+
+def is_users(file: str) -> bool:
+    """Whether the code is the user's own, and no library's."""
+    return not (file.startswith(_NOT_USERS) or "-packages" in file)
 
 
 class _Watcher:

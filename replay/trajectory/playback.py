@@ -18,6 +18,7 @@ class Playback:
         self._loop = asyncio.get_running_loop()
         self._answer: asyncio.Future[protocol.Answer] = self._loop.create_future()
         self._failure: Exception | None = None
+        self._asked_for: set[str] = set()
         self._deadline = self._loop.time() + config.trajectory.timeout
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
@@ -112,6 +113,11 @@ class Playback:
                 self.take.telemetry.append(event.otlp)
             case protocol.Refused():
                 raise Ended("crashed", f"replay refused {event.what}")
+            case protocol.Acting():
+                for name in event.functions:
+                    if name in self._known_tools or name in self._asked_for:
+                        self._refuse_side_effect(name, f"replay refused to let it {event.deed}")
+                return protocol.Proceed()
             case protocol.Crashed():
                 self.crash(event.why)
         return None
@@ -123,10 +129,15 @@ class Playback:
 
     def _check_wrapped(self, exchange: Exchange, wrapped: list[str] | None) -> None:
         """The reply is seen before the agent gets it, which stops even a tool that the guard could not see."""
-        for name in exchange.tools_asked if wrapped is not None else ():
-            if name not in (wrapped or ()) and name in self._known_tools and self._config.changes_state(name):
-                raise Ended(
-                    "crashed",
-                    f"the model asked for {name}, a side effect that nothing intercepts; put @tool on its function, "
-                    f"or set [tools.{name}] side_effect = false",
-                )
+        self._asked_for.update(asked := exchange.tools_asked)
+        for name in asked:
+            if wrapped is not None and name not in wrapped and name in self._known_tools:
+                self._refuse_side_effect(name, "the model asked for it")
+
+    def _refuse_side_effect(self, name: str, occasion: str) -> None:
+        if self._config.changes_state(name):
+            raise Ended(
+                "crashed",
+                f"{name} is a side effect that nothing intercepts, and {occasion}; put @tool on its function, "
+                f"or set [tools.{name}] side_effect = false",
+            )

@@ -108,6 +108,14 @@ class Refused(Event):
     what: str
 
 
+class Acting(Event):
+    """Answered by `Proceed`, unless one of the functions is a side effect."""
+
+    deed: str
+    functions: list[str]
+    """The user's own that are running, and wear no `@tool`."""
+
+
 class Crashed(Event):
     why: str
 
@@ -128,7 +136,7 @@ class Answer(Event):
 
 Anything = (
     Ready | Call | Outcome | ModelRequest | Send | ModelResponse | Proceed | StateWanted | State
-    | Telemetry | Imported | Refused | Crashed | Speak | Answer
+    | Telemetry | Imported | Refused | Acting | Crashed | Speak | Answer
 )  # fmt: skip
 decode = msgpack.Decoder(Anything).decode
 _encode = msgpack.Encoder().encode

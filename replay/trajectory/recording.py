@@ -53,9 +53,6 @@ class Recording:
         same = [one for one in fitting if one[0] == spelled] or fitting
         return (same[-1][1], True) if same else (None, False)
 
-    def unused(self) -> list[ToolCall]:
-        return [call for own in self._unused.values() for _, call in own]
-
     def miss(self, call: Call, matcher: Matcher) -> str:
         """The nearest recorded call, as a difference."""
         if call.name not in self._all:

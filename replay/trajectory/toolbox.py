@@ -1,6 +1,7 @@
 """Decides what becomes of each tool call in one trial."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from replaygate.ingest.reading.calls import ANSWER_TOOLS
@@ -16,6 +17,7 @@ from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.run import ToolCall
 from replaygate.schemas.tokens import tokens_in
 from replaygate.schemas.trial import End, Trial
+from replaygate.schemas.turns import Turn
 
 _UNDECLARED = ToolConfig.model_construct()
 
@@ -53,8 +55,10 @@ class Toolbox:
     def changes_state(self, name: str) -> bool:
         return self._config.changes_state(name) or name in self._trial.declared_writes
 
-    def writes_left(self) -> bool:
-        return any(self.changes_state(call.name) and not call.is_error for call in self._recording.unused())
+    def owes_writes(self, played: Iterable[Turn]) -> bool:
+        """Whether the recorded agent used a tool to change something in these turns more often than the candidate."""
+        recorded = Counter(call.name for turn in played for call in turn.tool_calls if not call.is_error)
+        return any(map(self.changes_state, recorded - Counter(call.name for call in self.calls)))
 
     def answer(self, call: Call) -> Outcome:
         """Raises `Ended` at a side effect that is not simulated, and where there is no answer."""

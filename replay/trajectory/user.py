@@ -17,16 +17,23 @@ _REQUEST = re.compile(
     r"\b(?:please|kindly) (?:provide|confirm|tell|give|share|specify|send|enter|clarify)\b"
     r"|\bi(?:'ll| will)? need (?:your|to know)\b"
 )
-_PURPOSE = re.compile(
-    r"^(?:to|in order to|if|before|once) [^,]*,|\b(?:so (?:that )?(?:i|we)|and (?:i|we)(?:'ll| will))\b.*"
+_ASIDE = re.compile(
+    r"^(?:to|in order to|if|before|once) [^,]*,|^\w+,|\([^)]*\)"
+    r"|\b(?:so (?:that )?(?:i|we)|and (?:i|we)(?:'ll| will)|to (?:access|proceed|check|look|find)|for the)\b.*"
 )
+"""Why the agent asks, and its examples."""
+_AND = re.compile(r",|\band\b")
 _COURTESY = re.compile(r"\b(?:anything|something|what|how) else\b|\b(?:further|other|more) (?:help|assist|question)")
-_OFFER = re.compile(r"\b(?:would you like|do you want|do you need|shall i|should i|want me to|(?:can|may) i help)\b")
-_CONSENT = re.compile(r"\b(?:confirm|proceed|go ahead|continue)|\b(?:shall|should) i\b|\blike me to\b")
+_OFFER = re.compile(
+    r"^(?!.*\b(?:which|what|when|where)\b).*\b(?:would you like|do you (?:want|need)|shall i|should i|want me to)\b"
+    r"|\b(?:can|may) i (?:help|assist)\b|\b(?:does|did|is|was) (?:that|this) (?:help|answer|all|ok|clear|work)"
+)
+_CONSENT = re.compile(r"\b(?:confirm(?! your \w+ (?:number|id|address))|proceed|go ahead|continue)|\b(?:shall|should) i\b|\blike me to\b")
 _FILLER = frozenset(
     "a about an and any are as assist at be can could did do does for from further give have help how i if in is it "
     "kindly know let like may me my need of on or please provide send share so specify tell that the these this to "
-    "details information ll those us want was we what when where which who will wish with would you your".split()
+    "details information ll those us want was we what when where which who will wish with would you your "
+    "additionally again also exactly first get handy just mean now re referring talking".split()
 )
 _SAME = dict.fromkeys(("number", "reference", "identifier", "code"), "id")
 _STEM = 5
@@ -58,25 +65,37 @@ def user_script(case: Case) -> UserScript | None:
     return UserScript(goal=turns[opening].request, facts=facts)
 
 
-def fits(answer: str, recorded: str, reply: str | None, writes_left: bool) -> bool:
+def fits(answer: str, recorded: str, reply: str | None, writes_owed: bool) -> bool:
     """Whether the conversation can go on as recorded: with `reply`, or by ending if that is None.
 
-    It can unless the answer asks for something that the recorded answer did not, and that the reply does not give.
+    It can unless the answer asks only for things that the recorded answer did not, and that the reply does not give.
+    `writes_owed`: the recorded agent had by now made a change that the candidate has not.
     """
-    if answer == recorded or isinstance(parsed(answer), dict | list):
+    if isinstance(parsed(answer), dict | list) or not (questions := _needs(answer)):
         return True
-    questions = [question.lower() for question in _questions(answer)]
-    questions = [question for question in questions if not _COURTESY.search(question)]
-    if reply is None and not writes_left:
+    before = " ".join(_needs(recorded))
+    if before and reply is None and not writes_owed:
+        return True  # The recorded user left a question open too.
+    if not (before or writes_owed):
+        # After the recorded answer in other words, a question is an afterthought.
+        if _covers(_stems(answer) - _stems(" ".join(questions)), _stems(recorded)):
+            return True
         questions = [question for question in questions if not _OFFER.search(question)]
-    questions = [_PURPOSE.sub("", question) for question in questions]
-    before = " ".join(_questions(recorded)).lower()
     if _CONSENT.search(before):
         questions = [question for question in questions if not _CONSENT.search(question)]
-    if not (asked := _stems(" ".join(questions))):
-        return True
+    wishes = (_stems(wish) for question in questions for wish in _AND.split(_ASIDE.sub("", question)))
     known = _stems(f"{recorded if before else ''} {reply or ''}")
-    return 2 * len(asked & known) > len(asked)
+    given = [_covers(known, wish - {"id"} or wish) for wish in wishes if wish]
+    # Whoever gets part of an answer asks again for the rest, and is judged again.
+    return not given or any(given)
+
+
+def _covers(stems: set[str], wanted: set[str]) -> bool:
+    return 2 * len(stems & wanted) > len(wanted)
+
+
+def _needs(text: str) -> list[str]:
+    return [question for question in map(str.lower, _questions(text)) if not _COURTESY.search(question)]
 
 
 def _questions(text: str) -> list[str]:

@@ -22,15 +22,14 @@ from typing import Any, NoReturn
 import msgspec
 
 from replaygate.replay import adapters
-from replaygate.replay.trajectory import link, telemetry, wire
+from replaygate.replay.trajectory import link, native, telemetry, wire
 from replaygate.replay.trajectory.guard import Guard
+from replaygate.replay.trajectory.imports import is_users
 from replaygate.replay.trajectory.outcomes import text_of
 from replaygate.replay.trajectory.protocol import ORDER, Answer, Crashed, Ready, Setup, Speak, frame
 from replaygate.replay.trajectory.tool import declared
 
 Agent = Callable[[list[dict[str, Any]]], Any]
-
-_LIBRARIES = (sys.prefix, sys.base_prefix)
 
 
 def main(descriptor: int, setup: Setup) -> None:
@@ -38,6 +37,7 @@ def main(descriptor: int, setup: Setup) -> None:
     control.set_inheritable(False)
     guard = Guard(setup.allow_hosts, setup.allow_programs)
     guard.install()
+    native.install(guard)
     wire.install(guard)
     telemetry.install()
     adapters.install()
@@ -123,7 +123,7 @@ def _preload(modules: list[str], own_package: str) -> None:
         package = name.partition(".")[0]
         with suppress(Exception):
             spec = importlib.util.find_spec(package)
-            if package != own_package and spec and (spec.origin or _LIBRARIES[0]).startswith(_LIBRARIES):
+            if package != own_package and spec and not (spec.origin and spec.has_location and is_users(spec.origin)):
                 importlib.import_module(name)
     gc.freeze()
 
@@ -196,11 +196,10 @@ def _describe(error: BaseException) -> str:
     """The exception, and the innermost line of the user's own code."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    here, ours = str(Path.cwd()), str(Path(__file__).parents[1])
     places = [
-        f" ({os.path.relpath(name, here)}:{line})"
+        f" ({os.path.relpath(name)}:{line})"
         for stack, line in traceback.walk_tb(error.__traceback__)
-        if (name := stack.f_code.co_filename).startswith(here) and not name.startswith((*_LIBRARIES, ours))
+        if is_users(name := stack.f_code.co_filename) and Path(name).is_absolute()
     ]
     return f"{type(error).__name__}: {error}{places[-1] if places else ''}".encode(errors="replace").decode()
 
