@@ -1,4 +1,4 @@
-"""The agent's line to the gate. A process plays one trial, so every thread and task shares it without a context."""
+"""The agent's line to the gate. A process plays one trial at a time, so its threads and tasks all share it."""
 
 import os
 import sys
@@ -6,6 +6,8 @@ from _thread import RLock
 from typing import Any
 
 from replaygate.replay.trajectory.protocol import LENGTH, REPLAYING, Event, Imported, decode, frame
+
+_USUAL_SIZE = 1 << 14
 
 
 class Link:
@@ -30,7 +32,11 @@ class Link:
             return self.hear()
 
     def hear(self) -> Any:
-        return decode(read(self._descriptor, *LENGTH.unpack(read(self._descriptor, LENGTH.size))))
+        """One message is under way at a time, so the first read takes nothing of another."""
+        data = os.read(self._descriptor, _USUAL_SIZE)
+        data += read(self._descriptor, LENGTH.size - len(data))
+        data += read(self._descriptor, LENGTH.size + LENGTH.unpack_from(data)[0] - len(data))
+        return decode(data[LENGTH.size :])
 
 
 def read(descriptor: int, size: int) -> bytes:

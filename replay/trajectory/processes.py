@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
@@ -21,6 +21,9 @@ from replaygate.schemas.trial import Candidate
 
 _GRACE = 2.0
 """Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
+_SHORT_TRIAL = 0.05
+_FORKS_PER_FIRST_RESET = 3
+"""What the first check of a process costs, as it copies the heap. Where that does not pay, processes are not reused."""
 
 
 def agent_environment() -> dict[str, str]:
@@ -31,41 +34,69 @@ def agent_directory(candidate: Candidate) -> str:
     return candidate.directory if Path(candidate.directory).is_dir() else "."
 
 
-class Line(asyncio.Protocol):
+class Line(asyncio.BufferedProtocol):
     """To one process of the agent."""
 
-    def __init__(self, hear: Callable[[protocol.Event], protocol.Event | None]) -> None:
-        self._hear, self._buffer = hear, bytearray()
-        self.closed = asyncio.Event()
-        self.when_closed: Callable[[], None] = lambda: None
+    _space = memoryview(bytearray(1 << 16))
+
+    def __init__(self, number: int, imported: Callable[[list[str]], None]) -> None:
+        self.number, self._imported, self._buffer = number, imported, bytearray()
+        self.playback: Playback | None = None
+        self.transport: asyncio.Transport | None = None
+        self._ending: asyncio.Future[bool] | None = None
 
     def connection_made(self, transport: Any) -> None:
-        self.transport: asyncio.Transport = transport
+        self.transport = transport
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._space
+
+    def buffer_updated(self, nbytes: int) -> None:
         buffer, start = self._buffer, protocol.LENGTH.size
-        buffer += data
+        buffer += self._space[:nbytes]
         while len(buffer) >= start and len(buffer) >= (end := start + protocol.LENGTH.unpack_from(buffer)[0]):
             event = protocol.decode(buffer[start:end])
             del buffer[:end]
-            if reply := self._hear(event):
-                self.send(reply)
+            if isinstance(event, protocol.Imported):
+                self._imported(event.modules)
+            elif self._ending and isinstance(event, protocol.Ready):
+                self._end(True)
+            elif self.playback and (reply := self.playback.hear(event)):
+                self._send(reply)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.closed.set()
-        self.when_closed()
-
-    def send(self, event: protocol.Event) -> None:
-        self.transport.write(protocol.frame(event))
+        self.transport = None
+        if self._ending:
+            self._end(False)
+        elif self.playback:
+            self.playback.crash("the agent's process ended without an answer")
 
     def say(self, messages: list[dict[str, Any]]) -> None:
-        self.send(protocol.Speak(messages))
+        self._send(protocol.Speak(messages))
 
     async def wind_down(self) -> None:
-        self.when_closed = lambda: None
-        self.send(protocol.Proceed())
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.closed.wait(), _GRACE)
+        await self.end_with(protocol.Proceed())
+
+    async def end_with(self, event: protocol.Event) -> bool:
+        """Whether the process is then ready for another trial."""
+        if not self.transport or self._ending:
+            return False
+        loop = asyncio.get_running_loop()
+        self._ending, timer = loop.create_future(), loop.call_later(_GRACE, self._end, False)
+        self._send(event)
+        is_ready = await self._ending
+        timer.cancel()
+        if is_ready:
+            self._ending = None
+        return is_ready
+
+    def _end(self, is_ready: bool) -> None:
+        if self._ending and not self._ending.done():
+            self._ending.set_result(is_ready)
+
+    def _send(self, event: protocol.Event) -> None:
+        if self.transport:
+            self.transport.write(protocol.frame(event))
 
 
 class PythonAgent:
@@ -80,7 +111,10 @@ class PythonAgent:
         self._started: asyncio.Task[None] | None = None
         self._warm = asyncio.Event()
         self._imports_in_trial = False
-        self._numbers = count()
+        self._trials, self._numbers = count(), count()
+        self._starting = asyncio.Semaphore(3)
+        self._idle: list[Line] = []
+        self._forks_to_spare = 16 * _FORKS_PER_FIRST_RESET
         self._imported: set[str] = set()
         self._to_import: list[str] = []
 
@@ -88,37 +122,60 @@ class PythonAgent:
     async def conversation(self, playback: Playback) -> AsyncIterator[Line]:
         self._started = self._started or asyncio.create_task(self._start())
         await asyncio.shield(self._started)
-        if (number := next(self._numbers)) and not self._warm.is_set():
+        if next(self._trials) and not self._warm.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._warm.wait(), _GRACE)
             self._warm.set()
+        async with self._paced(), self._line_for(playback) as line:
+            yield line
 
-        def hear(event: protocol.Event) -> protocol.Event | None:
-            if not isinstance(event, protocol.Imported):
-                return playback.hear(event)
-            self._to_import += [name for name in event.modules if name not in self._imported]
-            self._imported.update(event.modules)
-            return None
+    @asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
+        """Trials that take no time gain nothing by running side by side, and crowd each other out of the caches."""
+        await self._starting.acquire()
+        with ExitStack() as place:
+            place.callback(self._starting.release)
+            place.callback(asyncio.get_running_loop().call_later(_SHORT_TRIAL, place.close).cancel)
+            yield
 
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._order(number, theirs)
-        line = Line(hear)
-        line.when_closed = lambda: playback.crash("the agent's process ended without an answer")
+    @asynccontextmanager
+    async def _line_for(self, playback: Playback) -> AsyncIterator[Line]:
+        is_new = not (self._idle and self._idle[-1].transport)
+        line = Line(next(self._numbers), self._note_imports) if is_new else self._idle.pop()
+        line.playback, is_reusable = playback, False
         playback.allow(self._config.timeout + self._config.import_timeout * self._imports_in_trial)
         try:
-            await asyncio.get_running_loop().create_connection(lambda: line, sock=ours)
+            if is_new:
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    self._order(line.number, theirs)
+                await asyncio.get_running_loop().create_connection(lambda: line, sock=ours)
             yield line
+            line.playback = None
+            self._forks_to_spare += -_FORKS_PER_FIRST_RESET if is_new else 1
+            is_reusable = self._forks_to_spare > 0 and await line.end_with(protocol.Reset())
         finally:
             self._warm.set()
-            line.when_closed = lambda: None
-            self._order(number, None)
-            if hasattr(line, "transport"):
-                line.transport.abort()
+            line.playback = None
+            if is_reusable:
+                self._idle.append(line)
+            else:
+                self._kill(line)
+
+    def _note_imports(self, modules: list[str]) -> None:
+        self._to_import += [name for name in modules if name not in self._imported]
+        self._imported.update(modules)
+
+    def _kill(self, line: Line) -> None:
+        self._order(line.number, None)
+        if line.transport:
+            line.transport.abort()
 
     async def close(self) -> None:
         if self._started:
             self._started.cancel()
+        while self._idle:
+            self._kill(self._idle.pop())
         self._stop()
 
     def _order(self, number: int, line: socket.socket | None) -> None:

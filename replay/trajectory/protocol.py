@@ -86,6 +86,10 @@ class Proceed(Event):
     pass
 
 
+class Reset(Event):
+    """After a trial. Answered by `Ready` if it left nothing behind; otherwise the process ends."""
+
+
 class StateWanted(Event):
     """Answered by `State`."""
 
@@ -127,7 +131,7 @@ class Speak(Event):
 
 
 class Answer(Event):
-    """Answered by `Speak` or `Proceed`; the latter ends the conversation."""
+    """Answered by `Speak` or, to end the conversation, by `Proceed` or `Reset`."""
 
     text: str
     busy: bool = False
@@ -135,7 +139,7 @@ class Answer(Event):
 
 
 Anything = (
-    Ready | Call | Outcome | ModelRequest | Send | ModelResponse | Proceed | StateWanted | State
+    Ready | Call | Outcome | ModelRequest | Send | ModelResponse | Proceed | Reset | StateWanted | State
     | Telemetry | Imported | Refused | Acting | Crashed | Speak | Answer
 )  # fmt: skip
 decode = msgpack.Decoder(Anything).decode

@@ -36,22 +36,23 @@ class Recording:
             self._all.setdefault(call.name, []).append((_spelled_one_way(show(call.arguments)), call))
         self._unused = {name: list(own) for name, own in self._all.items()}
 
-    def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool]:
-        """The next recorded call that matches; and whether all are used up, so that this is the last one again.
+    def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool, bool]:
+        """The next recorded call that matches; whether it has the very same arguments; and whether all are used up,
+        so that this is the last one again.
 
         Of calls that differ only in prose, one with the very same words comes first.
         """
         unused, spelled = self._unused.get(call.name, []), _spelled_one_way(call.arguments)
         at = next((at for at, (arguments, _) in enumerate(unused) if arguments == spelled), None)
         if at is not None:
-            return unused.pop(at)[1], False
+            return unused.pop(at)[1], True, False
         wanted = matcher.fingerprint(spelled)
         fitting = [one for one in self._all.get(call.name, []) if matcher.fingerprint(one[0]) == wanted]
         for at, one in enumerate(unused):
             if any(one is other for other in fitting):
-                return unused.pop(at)[1], False
+                return unused.pop(at)[1], False, False
         same = [one for one in fitting if one[0] == spelled] or fitting
-        return (same[-1][1], True) if same else (None, False)
+        return (same[-1][1], False, True) if same else (None, False, False)
 
     def miss(self, call: Call, matcher: Matcher) -> str:
         """The nearest recorded call, as a difference."""

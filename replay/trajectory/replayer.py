@@ -81,7 +81,8 @@ def _hide(trial: Trial, tokenised: dict[str, str], disguise: Disguise) -> None:
     """Turns every value that the agent was shown, or came up with, into its token."""
     loose = [text for text in (trial.detail, trial.final_state, trial.expected_state, *trial.notes) if text]
     texts = dict.fromkeys([*loose, *(text for run in trial.runs for text in texts_of(run))])
-    changes, trial.identifiers = disguise.hide([text for text in texts if text not in tokenised])
+    new = [text for text in texts if text not in tokenised]
+    changes, trial.identifiers = disguise.hide(new) if new else ({}, [])
     changes |= {text: tokenised[text] for text in texts if tokenised.get(text, text) != text}
     if changes:
         trial.runs = [with_texts(run, changes) for run in trial.runs]

@@ -35,16 +35,18 @@ class Toolbox:
         self._trial, self._config, self._library, self._disguise = trial, config, library, disguise
         self.calls: list[ToolCall] = []
         """Every attempt, as the agent saw it."""
-        self.tokenised: dict[str, str] = {}
+        self.tokenised = {"{}": "{}"}
         """The recorded texts that were shown, with their tokens: these need no scrubbing."""
+        self._shown: dict[str, str] = {}
         self._recorded = [call for run in case.runs for call in run.tool_calls]
         self._recording = Recording(self._recorded, self.show)
         self._initial = next((run.initial_state for run in case.runs if run.initial_state is not None), None)
         self.state = None if self._initial is None else parsed(self.show(self._initial))
 
     def show(self, text: str) -> str:
-        shown = self._disguise.show(text)
-        self.tokenised[shown] = text
+        if (shown := self._shown.get(text)) is None:
+            shown = self._shown[text] = self._disguise.show(text)
+            self.tokenised[shown] = text
         return shown
 
     def definitions(self) -> dict[str, Any]:
@@ -127,7 +129,9 @@ class Toolbox:
             raise Ended("stopped", self._recording.miss(call, matcher))
 
     def _take(self, call: Call, matcher: Matcher) -> ToolCall | None:
-        recorded, used_up = self._recording.take(call, matcher)
+        recorded, is_same, used_up = self._recording.take(call, matcher)
+        if recorded and is_same:
+            self.tokenised |= {call.arguments: recorded.arguments, call.name: recorded.name}
         if used_up:
             self._trial.notes.append(f"{call.name} was called more often than recorded, and got its last answer again")
         return recorded

@@ -28,7 +28,10 @@ _OFFER = re.compile(
     r"^(?!.*\b(?:which|what|when|where)\b).*\b(?:would you like|do you (?:want|need)|shall i|should i|want me to)\b"
     r"|\b(?:can|may) i (?:help|assist)\b|\b(?:does|did|is|was) (?:that|this) (?:help|answer|all|ok|clear|work)"
 )
-_CONSENT = re.compile(r"\b(?:confirm(?! your \w+ (?:number|id|address))|proceed|go ahead|continue)|\b(?:shall|should) i\b|\blike me to\b")
+_CONSENT = re.compile(
+    r"\b(?:confirm(?! your \w+ (?:number|id|address))|proceed|go ahead|continue)"
+    r"|\b(?:shall|should) i\b|\blike me to\b"
+)
 _FILLER = frozenset(
     "a about an and any are as assist at be can could did do does for from further give have help how i if in is it "
     "kindly know let like may me my need of on or please provide send share so specify tell that the these this to "

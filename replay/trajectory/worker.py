@@ -13,8 +13,9 @@ import stat
 import sys
 import threading
 import traceback
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from functools import reduce
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,13 +24,13 @@ import msgspec
 
 from replaygate.replay import adapters
 from replaygate.replay.trajectory import link, native, telemetry, wire
+from replaygate.replay.trajectory.answers import Agent, Caller
+from replaygate.replay.trajectory.chance import reseeders
 from replaygate.replay.trajectory.guard import Guard
 from replaygate.replay.trajectory.imports import is_users
-from replaygate.replay.trajectory.outcomes import text_of
-from replaygate.replay.trajectory.protocol import ORDER, Answer, Crashed, Ready, Setup, Speak, frame
+from replaygate.replay.trajectory.protocol import ORDER, Crashed, Ready, Reset, Setup, Speak, frame
+from replaygate.replay.trajectory.snapshot import Snapshot, snapshot_of_process
 from replaygate.replay.trajectory.tool import declared
-
-Agent = Callable[[list[dict[str, Any]]], Any]
 
 
 def main(descriptor: int, setup: Setup) -> None:
@@ -43,15 +44,15 @@ def main(descriptor: int, setup: Setup) -> None:
     adapters.install()
     sys.path.insert(0, str(Path.cwd()))
     sys.argv = [setup.agent]
-    agent, inherited = None, _shared_descriptors()
+    inherited = _shared_descriptors()
     try:
-        agent = _load(setup.agent) if setup.import_first else None
+        template = Template(setup)
     except BaseException as error:
         control.sendall(frame(Ready(problem=_describe(error))))
         return
     control.sendall(frame(Ready(forkable=_shared_descriptors() <= inherited and not _has_threads(guard))))
-    gc.freeze()
-    _serve(control, guard, agent, setup.agent)
+    template.settle()
+    _serve(control, guard, template)
 
 
 def _load(name: str) -> Agent:
@@ -86,7 +87,7 @@ def _has_threads(guard: Guard) -> bool:
     return count - sum(thread.name.startswith("Otel") for thread in threading.enumerate()) > 1
 
 
-def _serve(control: socket.socket, guard: Guard, agent: Agent | None, name: str) -> None:
+def _serve(control: socket.socket, guard: Guard, template: "Template") -> None:
     children: dict[int, int] = {}
     try:
         while True:
@@ -95,7 +96,7 @@ def _serve(control: socket.socket, guard: Guard, agent: Agent | None, name: str)
                 return
             start, trial, size = ORDER.unpack(order)
             if size:
-                _preload(link.read(control.fileno(), size).decode().split(), name.partition(":")[0].partition(".")[0])
+                template.settle(link.read(control.fileno(), size).decode().split())
             if not start:
                 _kill(children.pop(trial))
             elif child := guard.fork():
@@ -103,7 +104,7 @@ def _serve(control: socket.socket, guard: Guard, agent: Agent | None, name: str)
                 os.close(descriptors[0])
             else:
                 control.close()
-                _play(descriptors[0], agent, name)
+                template.play(descriptors[0])
     finally:
         for child in children.values():
             _kill(child)
@@ -117,79 +118,58 @@ def _kill(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def _preload(modules: list[str], own_package: str) -> None:
-    """Libraries that a trial imported late, as the model clients do, so that later trials need not."""
-    for name in modules:
-        package = name.partition(".")[0]
-        with suppress(Exception):
-            spec = importlib.util.find_spec(package)
-            if package != own_package and spec and not (spec.origin and spec.has_location and is_users(spec.origin)):
-                importlib.import_module(name)
-    gc.freeze()
+class Template:
+    """The imported agent, as each trial finds it."""
 
+    def __init__(self, setup: Setup) -> None:
+        self._name, self._ours = setup.agent, set(sys.modules)
+        self._agent = _load(setup.agent) if setup.import_first else None
+        self._reseeders: list[Callable[[], None]] = []
+        self._snapshot: Snapshot | None = None
 
-def _play(descriptor: int, agent: Agent | None, name: str) -> NoReturn:
-    gate = link.Link(descriptor)
-    try:
-        os.setpgid(0, 0)
-        os.set_inheritable(descriptor, False)
-        if agent is None:
-            agent = _load(name)
-            gate.tell(Ready())
-        link.current, loop = gate, _Loop()
-        heard = gate.hear()
+    def settle(self, modules: Sequence[str] = ()) -> None:
+        """Imports the libraries that a trial imported late, as the model clients do, so that later trials need not."""
+        for name in modules:
+            package = name.partition(".")[0]
+            with suppress(Exception):
+                spec = importlib.util.find_spec(package)
+                is_library = spec and spec.origin and not (spec.has_location and is_users(spec.origin))
+                if is_library and package != self._name.partition(":")[0].partition(".")[0]:
+                    importlib.import_module(name)
+        self._reseeders += reseeders()
+        self._snapshot = snapshot_of_process(self._ours) if self._agent else None
+        gc.freeze()
+
+    def play(self, descriptor: int) -> NoReturn:
+        """In a fork. It plays trials for as long as they leave it as it was."""
+        gate = link.Link(descriptor)
+        try:
+            os.setpgid(0, 0)
+            os.set_inheritable(descriptor, False)
+            if not (agent := self._agent):
+                agent = _load(self._name)
+                self._reseeders += reseeders()
+                gate.tell(Ready())
+            while copy_context().run(self._trial, gate, Caller(agent)):
+                gate.tell(Ready())
+        except BaseException as error:
+            gate.tell(Crashed(_describe(error)))
+        finally:
+            os._exit(0)
+
+    def _trial(self, gate: link.Link, caller: Caller) -> bool:
+        """Whether the process is fit for another."""
+        for reseed in self._reseeders:
+            reseed()
+        link.current, heard = gate, gate.hear()
         while isinstance(heard, Speak):
-            answer = agent(heard.messages)
-            answer = _collected(answer) if inspect.isasyncgen(answer) else answer
-            text = _text(loop.run(answer) if inspect.isawaitable(answer) else answer)
-            heard = gate.ask(Answer(text, busy=bool(loop.tasks()) or _other_threads()))
-        # What the agent left running would have gone on in production, so its calls count.
-        loop.drain()
-        threading._shutdown()  # type: ignore[attr-defined]
-    except BaseException as error:
-        gate.tell(Crashed(_describe(error)))
-    finally:
-        os._exit(0)
-
-
-class _Loop:
-    """One event loop for all turns, made if the agent is async."""
-
-    def __init__(self) -> None:
-        self._loop: Any = None
-
-    def run(self, work: Any) -> Any:
-        import asyncio
-
-        self._loop = self._loop or asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
-        return self._loop.run_until_complete(work)
-
-    def tasks(self) -> set[Any]:
-        return sys.modules["asyncio"].all_tasks(self._loop) if self._loop else set()
-
-    def drain(self) -> None:
-        if tasks := self.tasks():
-            self.run(sys.modules["asyncio"].wait(tasks))
-
-
-def _other_threads() -> bool:
-    return threading.active_count() > 1 and sum(not thread.daemon for thread in threading.enumerate()) > 1
-
-
-async def _collected(pieces: AsyncIterator[Any]) -> str:
-    return "".join([_text(piece) async for piece in pieces])
-
-
-def _text(answer: Any) -> str:
-    """The answer may be a text, an assistant's message, or structured output."""
-    if inspect.isgenerator(answer):
-        return "".join(map(_text, answer))
-    if isinstance(answer, dict) and answer.get("role") == "assistant":
-        answer = answer.get("content")
-    elif isinstance(getattr(answer, "content", None), str):
-        answer = answer.content
-    return "" if answer is None else text_of(answer)
+            heard = gate.ask(caller.answer(heard.messages))
+        if not isinstance(heard, Reset):
+            caller.drain()
+            return False
+        link.current = None
+        caller.close()
+        return self._snapshot is not None and self._snapshot.still_holds()
 
 
 def _describe(error: BaseException) -> str:

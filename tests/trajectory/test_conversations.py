@@ -61,7 +61,7 @@ def test_a_chain_of_unrelated_prompts_is_one_turn():
 
 
 @pytest.mark.parametrize(
-    ("said", "recorded", "reply", "writes_left", "expected"),
+    ("said", "recorded", "reply", "writes_owed", "expected"),
     [
         ("What is your order ID?", "Please provide your order number.", "A7", False, True),
         ("Shall I go ahead with the refund?", "Do you confirm?", "Yes", False, True),
@@ -70,11 +70,18 @@ def test_a_chain_of_unrelated_prompts_is_one_turn():
         ("Would you like a refund?", "Refunded.", None, True, False),
         ("What is your date of birth?", "Please provide your order number.", "A7", False, False),
         ("Which order do you mean?", "Your order is sent.", None, False, False),
+        ("First, I need your order ID (or a receipt, e-mail or invoice).", "Which order?", "A7", False, True),
+        ("What is your order ID, and what broke?", "Please provide your order number.", "A7", False, True),
+        ("You have one order. Do you want its status?", "You have one order: A7.", "Thanks", False, True),
+        ("Der Auftrag ist unterwegs. Noch etwas?", "Ihr Auftrag ist unterwegs.", None, False, True),
+        ("Shall I refund it?", "Refunded.", "Thanks", True, False),
+        ("Would you like insurance?", "Do you confirm the cancellation?", "Yes", False, False),
+        ("Can you confirm your passport number?", "Shall I proceed?", "Yes", False, False),
         ("See https://example.com/?", "It is sent.", None, False, True),
     ],
 )
-def test_when_the_recording_still_fits(said, recorded, reply, writes_left, expected):
-    assert fits(said, recorded, reply, writes_left) is expected
+def test_when_the_recording_still_fits(said, recorded, reply, writes_owed, expected):
+    assert fits(said, recorded, reply, writes_owed) is expected
 
 
 def test_the_same_question_in_other_words_gets_the_recorded_turn():

@@ -2,6 +2,8 @@
 
 import os
 import socket
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -195,3 +197,48 @@ def test_an_agent_that_cannot_be_loaded_is_a_usage_error(source, options, messag
 def test_what_the_agent_prints_is_not_shown(capfd):
     replay("def agent(messages): print('secret', flush=True); print('secret', file=sys.stderr)", *cases("go"))
     assert "secret" not in "".join(capfd.readouterr())
+
+
+def test_native_clients_are_refused_too(service):
+    source = """
+        import grpc
+        TARGET = f"127.0.0.1:{os.environ['SERVICE_PORT']}"
+        refund = grpc.insecure_channel(TARGET).unary_unary("/shop/Refund")
+        async def agent(messages):
+            match messages[0]["content"]:
+                case "unused": return "Done."
+                case "sync": refund(b"", timeout=1)
+                case "future": refund.future(b"", timeout=1).result()
+                case "aio": await grpc.aio.insecure_channel(TARGET).unary_unary("/shop/Refund")(b"", timeout=1)
+    """
+    unused, *refused = replay(source, *cases("unused", "sync", "future", "aio"))
+    assert answer(unused) == "Done." and not service()
+    for trial in refused:
+        assert trial.detail.startswith("replay refused a connection to 127.0.0.1:"), trial.detail
+
+
+def test_a_recorded_side_effect_that_nobody_wrapped_changes_nothing_that_the_agent_may(service):
+    source = """
+        import socket, sqlite3
+        def issue_refund(way):
+            match way:
+                case "write": Path("ran").write_text("refunded")
+                case "remove": os.remove("order")
+                case "sqlite": database.execute("INSERT INTO refunds VALUES (1)")
+                case "allowed host": socket.create_connection(("127.0.0.1", os.environ["SERVICE_PORT"]))
+        def agent(messages):
+            global database
+            database = sqlite3.connect("shop.db", isolation_level=None)
+            Path(f"log {messages[0]['content']}").touch()
+            issue_refund(messages[0]["content"])
+    """
+    Path("order").touch()
+    with closing(sqlite3.connect("shop.db")) as database:
+        database.execute("CREATE TABLE refunds (amount)")
+        ways = ("write", "remove", "sqlite", "allowed host")
+        recorded = [case(turn(way, call("issue_refund", {}, "ok"))) for way in ways]
+        for trial in replay(source, *recorded, config='[trajectory]\nallow_hosts = ["127.0.0.1"]'):
+            assert trial.end == "crashed" and "issue_refund is a side effect that nothing intercepts" in trial.detail
+        assert not database.execute("SELECT * FROM refunds").fetchall()
+    assert Path("order").exists() and not Path("ran").exists() and not service()
+    assert len(list(Path().glob("log *"))) == len(ways)

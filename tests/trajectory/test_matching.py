@@ -48,7 +48,7 @@ def test_any_order_of_calls_gets_each_ones_own_answers_in_order(ids, random):
     order = random.sample(ids, len(ids))
     for at, id in enumerate(order):
         asked = Call("get", json.dumps({"id": float(id)}))
-        recorded, used_up = recording.take(asked, Matcher(asked, Config()))
+        recorded, _, used_up = recording.take(asked, Matcher(asked, Config()))
         assert (recorded.result, used_up) == (f"{id}:{order[:at].count(id)}", False)
 
 

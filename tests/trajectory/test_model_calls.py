@@ -126,7 +126,7 @@ def test_calls_asked_for_beside_the_one_that_ended_the_trial_are_reported(model)
 def test_an_unwrapped_side_effect_that_the_guard_cannot_see_is_stopped_when_the_model_asks_for_it(model):
     source = (LOOP + URLLIB).replace("@tool\n    def issue_refund(order_id, amount): ...", "")
     [trial] = replay(source + "    def issue_refund(**arguments): Path('ran').touch()", REFUND, config=SIMULATE)
-    assert trial.end == "crashed" and "issue_refund, a side effect that nothing intercepts" in trial.detail
+    assert trial.end == "crashed" and "issue_refund is a side effect that nothing intercepts" in trial.detail
     assert not Path("ran").exists()
 
 

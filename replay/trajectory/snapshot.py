@@ -1,0 +1,101 @@
+"""Shows that a trial left nothing behind, so that its process may play another and save a fork.
+
+If each object that was there refers to what it referred to, then nothing that the trial made can be reached.
+"""
+
+import _thread
+import gc
+import os
+import sys
+import threading
+import types
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
+
+from replaygate.replay.trajectory.imports import is_users
+
+_MOST_REFERENCES = 150_000
+"""Comparing more takes longer than a fork."""
+_ATOMS = frozenset({str, bytes, int, float, bool, type(None), types.CodeType})
+_FIXED = (tuple, frozenset, type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, property)
+_NATIVE = (types.WrapperDescriptorType, types.MethodDescriptorType)
+_TRANSPARENT = frozenset(
+    """object type module function cell method builtin_function_or_method method-wrapper classmethod staticmethod
+    property getset_descriptor member_descriptor method_descriptor wrapper_descriptor _tuplegetter dict list set
+    frozenset tuple str int float mappingproxy OrderedDict defaultdict deque partial _lru_cache_wrapper _lru_list_elem
+    SimpleNamespace GenericAlias UnionType Pattern range date datetime timedelta timezone tzinfo Decimal lock RLock
+    ContextVar Random""".split()
+)
+"""Native types that hide nothing from the garbage collector. Each trial has a context and a seed of its own."""
+
+
+class Snapshot:
+    def __init__(self, objects: list[Any]) -> None:
+        plain = [one for one in objects if type(one) in (dict, list, set, bytearray)]
+        derived = [dict.items(one) for one in objects if issubclass(type(one), dict) and type(one) is not dict]
+        self._containers = [*plain, *derived]
+        self._copies = [*(one.copy() for one in plain), *(dict(items).items() for items in derived)]
+        self._others = [one for one in objects if type(one) not in (dict, list, set, bytearray) and _may_change(one)]
+        self._rest = self._beside_containers()
+        self.size = sum(map(len, self._containers)) + len(self._rest[0])
+
+    def still_holds(self) -> bool:
+        gc.collect()
+        try:
+            return self._containers == self._copies and self._rest == self._beside_containers()
+        except Exception:  # Something new was put in, which cannot be compared.
+            return False
+
+    def _beside_containers(self) -> tuple[list[Any], str, int, int]:
+        thread = vars(threading.current_thread())
+        return gc.get_referents(*self._others), os.getcwd(), _thread._count(), len(thread)  # noqa: PTH109
+
+
+def snapshot_of_process(ours: Container[str]) -> Snapshot | None:
+    """None if native code may hold some of the agent's state. `ours` are the modules that came before the agent."""
+    own = {name: module for name, module in sys.modules.items() if name not in ours and not _is_known(name)}
+    files = [vars(module).get("__file__") or ".py" for module in own.values() if type(module) is types.ModuleType]
+    if len(files) < len(own) or not all(file.endswith(".py") and is_users(file) for file in files):
+        return None
+    libraries = [one for name, one in sys.modules.items() if name not in own and isinstance(one, types.ModuleType)]
+    held = _reached(own.values(), [*libraries, *map(vars, libraries)], classes_of=own)
+    if not all(map(_is_transparent, set(map(type, held)))):
+        return None
+    patterns = [vars(sys.modules["re"]).get(name) for name in ("_cache", "_cache2")]
+    # A fork renews what `threading` holds.
+    snapshot = Snapshot(list(_reached([sys.modules], [*patterns, vars(threading)], classes_of=None)))
+    return snapshot if snapshot.size <= _MOST_REFERENCES else None
+
+
+def _is_known(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in sys.stdlib_module_names or package == "replaygate" or package.startswith("_sysconfigdata")
+
+
+def _reached(roots: Iterable[Any], avoided: list[Any], classes_of: Container[str] | None) -> Iterator[Any]:
+    seen, level = set(map(id, avoided)), list(roots)
+    while level:
+        new = {id(one): one for one in level if type(one) not in _ATOMS and id(one) not in seen}
+        seen.update(new)
+        kept = [one for one in new.values() if not _is_passed_over(one, classes_of)]
+        yield from kept
+        level = gc.get_referents(*kept)
+
+
+def _is_passed_over(one: Any, classes_of: Container[str] | None) -> bool:
+    """What the standard library remembers of its own pure functions changes no result."""
+    if issubclass(type(one), type):
+        return classes_of is not None and one.__module__ not in classes_of
+    kind = type(one).__name__
+    return kind == "_abc_data" or (kind == "_lru_cache_wrapper" and _is_known(one.__module__ or ""))
+
+
+def _may_change(one: Any) -> bool:
+    if type(one) is types.FunctionType:
+        return is_users(one.__code__.co_filename) or hasattr(one, "__wrapped__")
+    return type(one) not in _FIXED and not type(one).__name__.endswith("_descriptor")
+
+
+def _is_transparent(kind: type) -> bool:
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    return all(member.__objclass__.__name__ in _TRANSPARENT for member in members if type(member) in _NATIVE)
