@@ -57,6 +57,10 @@ class Span(Struct, gc=False):
     position: int = 0
     """A log record's rank among those with the same time, which only their order of arrival tells apart."""
 
+    @property
+    def latency_ms(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e6 if self.end_ns > self.start_ns else 0.0
+
 
 class Trace(Struct):
     trace_id: str

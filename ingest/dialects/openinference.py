@@ -5,7 +5,7 @@ from typing import Any
 from replaygate.ingest.reading import bodies, claims
 from replaygate.ingest.reading.dialect import Dialect
 from replaygate.ingest.reading.draft import Draft
-from replaygate.ingest.reading.flattened import Fields, take_list, take_prompt
+from replaygate.ingest.reading.flattened import Fields, keys_under, take_list, take_prompt
 from replaygate.ingest.reading.history import flaw_of
 from replaygate.ingest.reading.parts import first, read_result
 from replaygate.ingest.reading.shapes import read_message, read_tools
@@ -14,6 +14,7 @@ from replaygate.schemas.messages import Message, text_message
 
 _KIND = "openinference.span.kind"
 _PROMPT = "llm.input_messages."
+_SPEAKERS = ("system", "user", "assistant")
 
 
 def _read(draft: Draft) -> None:
@@ -47,7 +48,7 @@ def _read_prompt(draft: Draft) -> None:
     # The raw request is whole. At most it lacks instructions that were passed beside it.
     if not draft.system and span.inputs[0].role != "system" and attributes.get(_PROMPT + "0.message.role") == "system":
         claims.system(draft, _message(take_list(attributes, _PROMPT)[0]).text)
-    for key in [key for key in attributes if key.startswith(_PROMPT)]:
+    for key in keys_under(attributes, _PROMPT):
         del attributes[key]
 
 
@@ -72,6 +73,9 @@ def _read_reply(draft: Draft) -> None:
 
 
 def _message(flat: Fields, role: str = "user") -> Message:
+    said = flat.get("message.content")
+    if len(flat) == 2 and said and type(said) is str and flat.get("message.role") in _SPEAKERS:
+        return text_message(flat["message.role"], said)
     fields = {key.removeprefix("message."): value for key, value in flat.items()}
     if results := take_list(fields, "function."):
         # AutoGen's message holds the results of all parallel calls.

@@ -29,12 +29,13 @@ class Agents:
             self._agents[span.span_id] = span if span.role == "agent" else self._agents.get(outer)
             if span.role == "agent":
                 resumes[span.span_id] = last_call.get(span.span_id, -1 if deeper else resumed_at)
-        self._shallowest = 0
-        self._shallowest = min([self.depth_in(call.owner) for call in calls], default=0)
+        depths = [self._depths[owner] for owner in last_call]
+        if (shallowest := min(depths, default=0)) and all(call.owner for call in calls):
+            self._depths = {span_id: max(depth - shallowest, 0) for span_id, depth in self._depths.items()}
 
     def depth_in(self, owner: Span | None) -> int:
         """The depth of the calls that are made inside a span."""
-        return max(self._depths[owner.span_id] - self._shallowest, 0) if owner else 0
+        return self._depths[owner.span_id] if owner else 0
 
     def agent_of(self, owner: Span | None) -> Span | None:
         return self._agents[owner.span_id] if owner else None

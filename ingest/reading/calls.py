@@ -88,15 +88,8 @@ def _mark_unannounced_agents(asked: Sequence[Asked], steps: Sequence[Step]) -> N
 
 def _asked_call(asked: Asked) -> ToolCall:
     part, step = asked.part, asked.step
-    call = ToolCall(
-        seq=0,
-        name=part.name or "",
-        arguments=part.content,
-        call_id=part.id,
-        step=step.seq,
-        agent=step.agent,
-        depth=step.depth,
-    )
+    call = ToolCall(seq=0, name=part.name or "", arguments=part.content)
+    call.call_id, call.step, call.agent, call.depth = part.id, step.seq, step.agent, step.depth
     if members_of(part.content) is None:
         call.arguments, call.malformed = dumps({"malformed_arguments": part.content}), True
     if asked.span:
@@ -132,8 +125,9 @@ def _unasked_call(span: Span, tree: Tree, agents: Agents) -> ToolCall:
 
 def _add_span(call: ToolCall, span: Span) -> None:
     call.span_id, call.is_error, call.error_type = span.span_id, span.is_error, span.error_type
-    call.policy_decision, call.refused = span.policy_decision, is_refusal(span.policy_decision)
-    call.latency_ms = max(span.end_ns - span.start_ns, 0) / 1e6
+    if span.policy_decision:
+        call.policy_decision, call.refused = span.policy_decision, is_refusal(span.policy_decision)
+    call.latency_ms = span.latency_ms
     if span.output and span.output.parts and not span.gap:
         call.result, failed = unwrapped(span.output.parts[0].content)
         call.is_error |= failed

@@ -16,25 +16,30 @@ from replaygate.schemas.messages import Message, text_message
 
 Claim = Callable[[Draft, Any], Any]
 
+TEXT_FIELDS: dict[Claim, str] = {}
+"""The field of each claim that `text` has made."""
+
 _MOST_TOKENS = 2**40
+_NUMBERS = (int, float)
 
 
 def text(field: str) -> Claim:
     """A text field of the span. The first value is kept there, and one that differs stays an attribute."""
 
     def claim(draft: Draft, value: Any) -> Any:
-        recorded, held = value if isinstance(value, str) else dumps(value), getattr(draft.span, field)
+        recorded, held = as_text(value), getattr(draft.span, field)
         if held is None:
             setattr(draft.span, field, recorded or None)
         return None if held is None or held == recorded else value
 
+    TEXT_FIELDS[claim] = field
     return claim
 
 
 def count(field: str) -> Claim:
     def claim(draft: Draft, value: Any) -> Any:
-        number = parsed(value) if isinstance(value, str) else value
-        if type(number) not in (int, float) or not 0 <= number < _MOST_TOKENS:
+        number = parsed(value) if type(value) is str else value
+        if type(number) not in _NUMBERS or not 0 <= number < _MOST_TOKENS:
             return value
         if getattr(draft.span, field) is None:
             setattr(draft.span, field, int(number))
@@ -47,10 +52,11 @@ def of_call(field: str) -> Claim:
     """The `tool_name`, `call_id`, `arguments` or `result` of a tool call."""
 
     def claim(draft: Draft, value: Any) -> Any:
-        recorded, held = value if isinstance(value, str) else dumps(value), getattr(draft, field)
+        recorded, held = value if type(value) is str else dumps(value), getattr(draft, field)
         if held is None:
             setattr(draft, field, recorded)
-        return None if held is None or held == recorded else value
+            return None
+        return None if held == recorded else value
 
     return claim
 
@@ -103,14 +109,11 @@ def system(draft: Draft, value: Any) -> Any:
 
 def reply(draft: Draft, value: Any) -> Any:
     span = draft.span
-    if (
-        isinstance(value, str)
-        and (plain := read_plain(value))
-        and len(plain[0]) == 1
-        and plain[0][0].role == "assistant"
-    ):
+    if type(value) is str and (plain := read_plain(value)) and len(plain[0]) == 1 and plain[0][0].role == "assistant":
         span.output = span.output or plain[0][0]
-        return finish_reason(draft, plain[1])
+        draft.history.reply = span.output
+        span.finish_reason = span.finish_reason or finish_reason_of(plain[1])
+        return None
     items = as_recorded(value) if isinstance(value, str) else value
     if not isinstance(items, list) or not items or not isinstance(items[0], dict):
         return value

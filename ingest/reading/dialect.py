@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from replaygate.ingest.reading.claims import Claim
+from replaygate.ingest.reading.claims import TEXT_FIELDS, Claim
 from replaygate.ingest.reading.draft import Draft
 
 Hook = Callable[[Draft], None]
@@ -29,6 +29,19 @@ class Dialect:
     """The same, for spans that only their name tells apart."""
 
 
+_Plan = tuple[list[tuple[str, str | None, Claim]], list[Hook]]
+
+
+@dataclass(slots=True)
+class _Layout:
+    """What follows from the keys of a span alone. Few sets of keys occur."""
+
+    present: frozenset[str]
+    kinds: list[tuple[str, Mapping[str, str]]]
+    implied: str
+    plans: dict[str, _Plan]
+
+
 class Dialects:
     def __init__(self, *dialects: Dialect) -> None:
         self._dialects = dialects
@@ -38,37 +51,45 @@ class Dialects:
         self._keys = {*self._kinds, *self._implies}
         for dialect in dialects:
             self._keys.update(dialect.marks, *dialect.claims.values())
-        self._role_keys = lru_cache(maxsize=1024)(self._find_role_keys)
-        self._plan = lru_cache(maxsize=1024)(self._make_plan)
+        self._layout = lru_cache(maxsize=1024)(self._find_layout)
 
     def read(self, draft: Draft) -> None:
         attributes, span = draft.attributes, draft.span
         keys = tuple(attributes if len(attributes) <= _FEW_KEYS else filter(self._keys.__contains__, attributes))
-        present, kinds, implied = self._role_keys(keys)
-        for key in kinds:
-            if span.role == "other" and (role := self._kinds[key].get(str(attributes[key]).lower())):
-                span.role = role
+        layout = self._layout(keys)
+        role = layout.implied
+        for key, roles in layout.kinds:
+            if named := roles.get(str(attributes[key]).lower()):
+                role = named
                 del attributes[key]
-        if span.role == "other" and not kinds:
-            span.role = implied
-        claims, hooks = self._plan(present, span.role)
-        for key, claim in claims:
-            if (value := attributes.get(key)) is not None:
-                if (left := claim(draft, value)) is None:
-                    del attributes[key]
-                else:
-                    attributes[key] = left
-        for hook in hooks:
+                break
+        span.role = role
+        if (plan := layout.plans.get(role)) is None:
+            plan = layout.plans[role] = self._plan(layout.present, role)
+        for key, text_field, claim in plan[0]:
+            value = attributes[key]
+            if text_field and type(value) is str and getattr(span, text_field) is None:
+                # What the claim would do, without the cost of calling it.
+                setattr(span, text_field, value or None)
+            elif value is None or (value := claim(draft, value)) is not None:
+                attributes[key] = value
+                continue
+            del attributes[key]
+        for hook in plan[1]:
             hook(draft)
         if span.name in self._named:
             self._named[span.name](draft)
 
-    def _find_role_keys(self, keys: tuple[str, ...]) -> tuple[frozenset[str], list[str], str]:
+    def _find_layout(self, keys: tuple[str, ...]) -> _Layout:
         present = frozenset(self._keys.intersection(keys))
-        implied = next((role for key, role in self._implies.items() if key in present), "other")
-        return present, [key for key in self._kinds if key in present], implied
+        kinds = [(key, roles) for key, roles in self._kinds.items() if key in present]
+        implied = next((role for key, role in self._implies.items() if key in present and not kinds), "other")
+        return _Layout(present, kinds, implied, {})
 
-    def _make_plan(self, present: frozenset[str], role: str) -> tuple[list[tuple[str, Claim]], list[Hook]]:
+    def _plan(self, present: frozenset[str], role: str) -> _Plan:
         tables = [dialect.claims.get(scope, {}) for dialect in self._dialects for scope in (role, "any")]
-        claims = [(key, claim) for table in tables for key, claim in table.items() if key in present]
-        return claims, [d.read for d in self._dialects if d.read and not present.isdisjoint(d.marks)]
+        claims: dict[str, Claim] = {}
+        for table in tables:
+            claims |= {key: claim for key, claim in table.items() if key in present and key not in claims}
+        hooks = [d.read for d in self._dialects if d.read and not present.isdisjoint(d.marks)]
+        return [(key, TEXT_FIELDS.get(claim), claim) for key, claim in claims.items()], hooks

@@ -1,6 +1,6 @@
 """A span while dialects read it."""
 
-from typing import Any
+from typing import Any, cast
 
 from replaygate.ingest.reading.history import History, flaw_of
 from replaygate.ingest.reading.reprs import from_repr
@@ -15,7 +15,7 @@ _FINISH_REASONS = {
     **dict.fromkeys(("content-filter", "content_filtered", "refusal", "safety"), "content_filter"),
     "guardrail_intervened": "content_filter",
 }
-_USUAL_LIMITS = range(100, 2**17 + 1)
+_SHORTEST_LIMIT, _LONGEST_LIMIT = 100, 2**17
 _ENDINGS = tuple(".!?}])>\"'`\n\u3002")
 
 
@@ -42,7 +42,8 @@ class Draft:
 
     def offer_prompt(self, messages: list[Message], gap: str | None = None) -> None:
         """Of several copies of the prompt, the first whole one is kept."""
-        gap = gap or self.history.flaw_in(messages)
+        if not gap and self.history.flaws:
+            gap = self.history.flaw_in(messages)
         if messages and self.gap and not (gap and self.span.inputs):
             self.span.inputs, self.gap = messages, gap
 
@@ -57,7 +58,7 @@ class Draft:
         size = len(text)
         if size == self.limit:
             return True
-        if size not in _USUAL_LIMITS:
+        if not _SHORTEST_LIMIT <= size <= _LONGEST_LIMIT:
             return False
         is_round = is_shared or not (size % 100 and size % 128 and size & (size + 1))
         if text.startswith(("[{", '{"')):
@@ -102,8 +103,8 @@ class Draft:
 
 
 def finish_reason_of(value: Any) -> str | None:
-    if value in ("stop", "tool_call"):
-        return str(value)
+    if value in (None, "stop", "tool_call"):
+        return cast("str | None", value)
     if isinstance(value, str) and value.startswith("["):
         value = parsed(value)
     if isinstance(value, list):

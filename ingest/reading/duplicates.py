@@ -1,7 +1,8 @@
 """Counts each model call and tool call once, although several spans and log records may describe it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ _FILLED = (
     *("agent", "model", "response_model", "prompt_version", "finish_reason", "policy_decision", "error_type"),
     *("status_message", "input_tokens", "cached_tokens", "output_tokens"),
 )
+_values = attrgetter(*_FILLED)
 _NEIGHBOURS = 8
 
 
@@ -30,30 +32,35 @@ class ModelCall(Struct, gc=False):
 
 
 def model_calls_of(spans: Sequence[Span], logs: Sequence[Span], tree: Tree) -> list[ModelCall]:
-    logged = logged_calls(logs, [span for span in spans if span.role == "model"], tree) if logs else {}
-    failed_requests = Counter(
-        [s.parent_span_id for s in spans if s.is_error and s.role == "other" and s.kind == "client"]
-    )
-    calls = [
-        ModelCall(log, tree.by_id.get(log.parent_span_id or "") and tree.owner[log.parent_span_id or ""])
-        for log in logged.get(None, ())
-    ]
-    inside: dict[str, list[ModelCall]] = defaultdict(list)
+    models = [span for span in spans if span.role == "model"]
+    copies = logged_calls(logs, models, tree) if logs else {}
+    failed_requests: dict[str | None, int] = {}
+    tools_inside: dict[str, list[Span]] = {}
     for span in spans:
-        if span.role == "message" and (outer := tree.enclosing[span.span_id]):
-            logged.setdefault(outer.span_id, []).append(span)
+        if span.role == "other":
+            if span.is_error and span.kind == "client":
+                failed_requests[span.parent_span_id] = failed_requests.get(span.parent_span_id, 0) + 1
+        elif (outer := tree.enclosing[span.span_id]) and outer.role == "model":
+            if span.role == "message":
+                copies.setdefault(outer.span_id, []).append(span)
+            elif span.role == "tool" and span.inputs and span.start_ns < outer.end_ns:
+                tools_inside.setdefault(outer.span_id, []).append(span)
+    calls = [ModelCall(log, tree.owner.get(log.parent_span_id or "")) for log in copies.get(None, ())]
+    inside: dict[str, list[ModelCall]] = defaultdict(list)
     for span in reversed(tree.parents_first):
         if span.role != "model":
             continue
-        call = ModelCall(span, tree.owner[span.span_id])
-        if failed_requests:
-            call.retries = max(failed_requests[span.span_id] - span.is_error, 0)
-        for log in logged.get(span.span_id, ()):
-            _absorb(call, ModelCall(log, None, from_logs=log.is_log and log.role == "message"))
-        found = _with_inner(call, _without_twins(inside[span.span_id])) if span.span_id in inside else [call]
-        outer = tree.enclosing[span.span_id]
-        (inside[outer.span_id] if outer and outer.role == "model" and _wraps(outer, span) else calls).extend(found)
-    return _unrolled(_without_twins(calls), spans, tree)
+        span_id = span.span_id
+        call = ModelCall(span, tree.owner[span_id])
+        if span_id in failed_requests:
+            call.retries = max(failed_requests[span_id] - span.is_error, 0)
+        if span_id in copies:
+            for copy in copies[span_id]:
+                _absorb(call, ModelCall(copy, None, from_logs=copy.is_log and copy.role == "message"))
+        outer = tree.enclosing[span_id]
+        siblings = inside[outer.span_id] if outer and outer.role == "model" and _wraps(outer, span) else calls
+        siblings += _with_inner(call, _without_twins(inside[span_id])) if span_id in inside else (call,)
+    return _unrolled(_without_twins(calls), tools_inside)
 
 
 def tool_spans_of(tree: Tree) -> list[Span]:
@@ -87,12 +94,7 @@ def tool_spans_of(tree: Tree) -> list[Span]:
     return single
 
 
-def _unrolled(calls: list[ModelCall], spans: Sequence[Span], tree: Tree) -> list[ModelCall]:
-    inside = defaultdict(list)
-    for span in spans:
-        if span.role == "tool" and (outer := tree.enclosing[span.span_id]) and outer.role == "model":
-            if span.inputs and span.start_ns < outer.end_ns:
-                inside[outer.span_id].append(span)
+def _unrolled(calls: list[ModelCall], inside: dict[str, list[Span]]) -> list[ModelCall]:
     unrolled = []
     for call in calls:
         span = call.span
@@ -169,25 +171,25 @@ def _gist(reply: Message) -> tuple[str, list[str | None]]:
 def _absorb(call: ModelCall, inner: ModelCall) -> None:
     """Takes the fuller of each thing recorded twice. In a tie, the inner record is nearer to what was sent."""
     own, other = call.span, inner.span
-    fuller = max(other, own, key=_prompt_rank)
-    call.span = _filled(
-        own,
-        other,
-        inputs=fuller.inputs,
-        gap=fuller.gap,
-        output=max(
-            other.output, own.output, key=lambda reply: sum(bool(p.content) for p in reply.parts) if reply else -1
-        ),
-        tools=max(other.tools, own.tools, key=_size),
-        parameters=max(other.parameters, own.parameters, key=lambda settings: len(settings or "")),
-        provider=other.provider or own.provider,
-    )
+    fuller = own if own.inputs and _prompt_rank(own) > _prompt_rank(other) else other
+    if not own.inputs and not other.inputs and other.gap == "no_content":
+        fuller = own
+    span = call.span = _filled(own, other)
+    span.inputs, span.gap, span.provider = fuller.inputs, fuller.gap, other.provider or own.provider
+    span.output = max(other.output, own.output, key=_said) if own.output else other.output
+    span.tools = max(other.tools, own.tools, key=_size) if own.tools else other.tools
+    if len(other.parameters or "") >= len(own.parameters or ""):
+        span.parameters = other.parameters
     call.retries += inner.retries
     call.from_logs = inner.from_logs if fuller is other else call.from_logs
 
 
 def _prompt_rank(span: Span) -> tuple[bool, bool, int]:
     return not span.gap, span.gap != "no_content", sum([len(message.parts) for message in span.inputs])
+
+
+def _said(reply: Message | None) -> int:
+    return sum([bool(part.content) for part in reply.parts]) if reply else -1
 
 
 def _size(message: Message | None) -> int:
@@ -215,4 +217,8 @@ def _merged_tool_call(outer: Span, inner: Span) -> Span:
 
 
 def _filled(span: Span, other: Span, **chosen: Any) -> Span:
-    return replace(span, **{name: getattr(other, name) for name in _FILLED if getattr(span, name) is None}, **chosen)
+    filled = replace(span, **chosen)
+    for name, value in zip(_FILLED, _values(other), strict=True):
+        if value is not None and getattr(span, name) is None:
+            setattr(filled, name, value)
+    return filled

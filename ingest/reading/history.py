@@ -9,9 +9,7 @@ from replaygate.ingest.reading.shapes import extend, read_message
 from replaygate.schemas.jsontext import as_recorded, items_of
 from replaygate.schemas.messages import Message
 
-_WITHHELD = re.compile(
-    r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|redacted-by-litellm|\[Scrubbed due to [^\]]*\])\Z"
-)
+_WITHHELD = re.compile(r"(?:__REDACTED__|<elided>|\[REDACTED\]|<redacted>|redacted-by-litellm|\[Scrubbed due .*)\Z")
 _SHORTENED = re.compile(r"[\[<(]truncated[^\]>)]*[\]>)]\Z", re.IGNORECASE)
 _MARK_ENDS = frozenset("_>])m")
 _MARK_LENGTH = 60
@@ -30,29 +28,37 @@ class History:
     """The lists that it returns are shared, and must not be changed."""
 
     def __init__(self) -> None:
+        self.reply = Message("assistant", ())
+        """The latest reply, which the next prompt very likely repeats."""
+        self.flattened: dict[str, Any] = {}
+        self.flaws: dict[Message, str] = {}
         self._prefix = ""
         self._in_order = True
         self._latest: list[Message] = []
         self._known: dict[Hashable, Message] = {}
-        self._flaws: dict[Message, str] = {}
 
     def read(self, value: Any) -> list[Message] | None:
         """The messages of a list, or of its JSON text. None if it is neither, as when it was cut short."""
         if not isinstance(value, str):
             return extend([], [self.noted(read_message(item)) for item in value]) if isinstance(value, list) else None
-        known = len(self._prefix)
-        continues = bool(self._latest) and value[known : known + 1] == "," and value.startswith(self._prefix)
+        known, latest = len(self._prefix), self._latest
+        continues = bool(latest) and value[known : known + 1] == "," and value.startswith(self._prefix)
         added = "[" + value[known + 1 :] if continues else value
         # While each prompt extends the last, every message comes once, and there is nothing to look up.
-        self._in_order &= continues or not self._latest
+        if latest and not continues:
+            self._in_order = False
         if self._in_order and (plain := read_plain(added)):
-            messages = list(map(self.noted, plain[0]))
+            messages = plain[0]
+            if messages and messages[0] == self.reply:
+                messages[0] = self.reply
+            for message in messages:
+                self.noted(message)
         elif (items := items_of(added)) is not None:
             messages = [self._known.get(text := bytes(item)) or self.once(text, _from_json, text) for item in items]
         else:
             loosely = as_recorded(value)
             return self.read(loosely) if isinstance(loosely, list) else None
-        self._latest = extend(self._latest.copy() if continues else [], messages)
+        self._latest = extend(latest.copy() if continues else [], messages)
         self._prefix = value.rstrip()[:-1]
         return self._latest
 
@@ -66,12 +72,13 @@ class History:
             # A tool may shorten its own output, and then the model saw the mark too.
             flaw = part.content[-1:] in _MARK_ENDS and flaw_of(part.content)
             if flaw and (flaw == "no_content" or part.type != "tool_result"):
-                self._flaws[message] = flaw
+                self.flaws[message] = flaw
         return message
 
     def flaw_in(self, messages: list[Message]) -> str | None:
-        return next(filter(None, map(self._flaws.get, messages)), None) if self._flaws else None
+        return next(filter(None, map(self.flaws.get, messages)), None) if self.flaws else None
 
 
 def _from_json(text: bytes) -> Message:
-    return read_message(as_recorded(text.decode()))
+    spelled = text.decode()
+    return plain[0][0] if (plain := read_plain(f"[{spelled}]")) else read_message(as_recorded(spelled))

@@ -12,6 +12,8 @@ from replaygate.ingest.reading.shapes import told_once
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.trace import Span
 
+_place = attrgetter("start_ns", "position")
+
 
 def logged_calls(logs: Sequence[Span], models: Sequence[Span], tree: Tree) -> dict[str | None, list[Span]]:
     """The calls by the id of their model span. Those under None have no such span, or none so far."""
@@ -21,8 +23,9 @@ def logged_calls(logs: Sequence[Span], models: Sequence[Span], tree: Tree) -> di
     found: dict[str | None, list[Span]] = defaultdict(list)
     for parent_id, own in by_parent.items():
         parent = tree.by_id.get(parent_id or "")
-        for call in _calls_in(own):
-            if parent and parent.role == "model":
+        is_one_call = parent is not None and parent.role == "model"
+        for call in _calls_in(own, is_one_call):
+            if is_one_call:
                 found[parent_id].append(call)
             elif not models or (parent_id and not parent):
                 found[None].append(call)
@@ -34,23 +37,30 @@ def logged_calls(logs: Sequence[Span], models: Sequence[Span], tree: Tree) -> di
     return found
 
 
-def _calls_in(logs: Sequence[Span]) -> Iterator[Span]:
+def _calls_in(logs: Sequence[Span], is_one_call: bool) -> Iterator[Span]:
+    if is_one_call and logs[-1].inputs and logs[0].start_ns == logs[-1].start_ns:
+        # Equal times do not tell the order, but a reply follows its prompt.
+        logs = sorted(logs, key=lambda log: not log.inputs)
     messages: list[Span] = []
     answered = False
     for log in logs:
-        if log.role == "model":
+        if log.role == "message":
+            if log.inputs:
+                messages.append(log)
+            elif messages or not answered:
+                yield _call(messages, log)
+                messages, answered = [], True
+        elif log.role == "model":
             yield log
-        elif log.role == "message" and log.inputs:
-            messages.append(log)
-        elif log.role == "message" and (messages or not answered):
-            yield _call(messages, log)
-            messages, answered = [], True
     if messages:
         yield _call(messages, messages[-1])
 
 
 def _call(messages: Sequence[Span], last: Span) -> Span:
     prompt = told_once([log.inputs[0] for log in messages])
-    gap = next((log.gap for log in messages if log.gap), "no_content" if is_skeleton(prompt) else None)
+    gap = next(filter(None, [log.gap for log in messages]), "no_content" if is_skeleton(prompt) else None)
+    if len(set(map(_place, messages))) < len(messages):
+        # Records of one time were ranked in separate writes.
+        gap = gap or "unordered"
     start = messages[0].start_ns if messages else last.start_ns
     return replace(last, inputs=prompt, gap=gap, start_ns=start)

@@ -1,4 +1,4 @@
-"""Reads the parts of a message by their shape: GenAI, OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel, Haystack."""
+"""Reads the parts of a message by their shape, in the form of any provider or framework."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ Item = dict[str, Any]
 
 DENIED = "The tool call was denied."
 _TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
+_THOUGHTS = ("thinking", "text", "reasoning", "reasoning_text")
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json", "execution-denied")
 
 
@@ -101,12 +102,7 @@ def _text(item: Item) -> Part:
 def _reasoning(item: Item) -> Part:
     if isinstance(inner := item.get("reasoningText"), dict):
         item = inner
-    text = (
-        item.get("content")
-        or item.get("summary")
-        or first(item, "thinking", "text", "reasoning", "reasoning_text")
-        or ""
-    )
+    text = item.get("content") or item.get("summary") or first(item, *_THOUGHTS) or ""
     return Part("reasoning", text_of_blocks(text) or as_text(text))
 
 

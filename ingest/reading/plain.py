@@ -45,18 +45,20 @@ def read_plain(text: str) -> tuple[list[Message], str | None] | None:
         return None
     messages = []
     for item in items:
-        parts, results = [], 0
+        role, parts, results = item.role, [], 0
         for part in item.parts:
             if type(part) is _Text:
                 parts.append(Part("text", part.content))
+            elif type(part) is _Result:
+                parts.append(Part("tool_result", part.response, part.id or None))
+                results += 1
             elif type(part) is _Call:
                 arguments = part.arguments or "{}"
                 spelled = arguments if isinstance(arguments, str) else dumps(arguments)
                 parts.append(Part("tool_call", spelled, part.id or None, part.name or None))
-            elif type(part) is _Result:
-                parts.append(Part("tool_result", part.response, part.id or None))
-                results += 1
-        if item.role == "tool" and not results:
+        if results:
+            role = "tool" if results == len(parts) else role
+        elif role == "tool":
             return None
-        messages.append(Message("tool" if results and results == len(parts) else item.role, tuple(parts)))
+        messages.append(Message(role, tuple(parts)))
     return messages, items[0].finish_reason if items else None

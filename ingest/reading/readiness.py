@@ -43,8 +43,8 @@ _CONTENT_SWITCHES = {
     r"strands": "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN",
     r'ai"': "remove recordInputs: false from the call's telemetry settings",
     r"com\.anthropic": "the SDK's own spans hold none, so add an instrumentation of the Anthropic client",
-    r"opentelemetry\.instrumentation\.(?:openai_v2|botocore)": "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, "
-    "and export logs as well as traces",
+    r"opentelemetry\.instrumentation\.(?:openai_v2|botocore)": "set "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, and export logs as well as traces",
     r"traceloop|opentelemetry\.instrumentation\.(?:openai|anthropic|langchain|bedrock|llamaindex)\b": "set "
     "TRACELOOP_TRACE_CONTENT=true",
 }

@@ -6,7 +6,8 @@ from replaygate.ingest.reading.parts import DENIED, text_of_blocks
 from replaygate.schemas.jsontext import as_recorded, members_of, parsed, spelling
 
 _WRAPPED = re.compile(
-    r'\[\s*\{\s*"(?:type|text|json)"|\{\s*"(?:type|lc|content|_?meta|isError|toolUseId|status|blocks|tool_name)"'
+    r'\[\s*\{\s*"(?:type|text|json)"'
+    r'|\{\s*"(?:type|lc|content|_?meta|isError|toolUseId|status|blocks|tool_name)"'
 )
 _FAILED = re.compile(
     r"(?:\w*(?:Error|Exception)|ERROR|error):|Error (?:executing|calling|invoking|running)\b|An error occurred\b"

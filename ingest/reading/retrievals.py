@@ -35,7 +35,7 @@ def retrievals_of(
                 documents=dumps(list(map(_document, _listed(span.output.text) if span.output else []))),
                 step=before - 1 if before else None,
                 span_id=span.span_id,
-                latency_ms=max(span.end_ns - span.start_ns, 0) / 1e6,
+                latency_ms=span.latency_ms,
             )
         )
     traced = {owner.span_id for span in searches if (owner := tree.owner[span.span_id])}

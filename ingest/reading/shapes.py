@@ -78,7 +78,7 @@ def told_once(events: Iterable[Message]) -> list[Message]:
     """The prompt that events spell. Bedrock's give each result alone, and then again in the message that holds it."""
     prompt: list[Message] = []
     for message in extend([], events):
-        if prompt and prompt[-1].role == "tool":
+        if message.role != "assistant" and prompt and prompt[-1].role == "tool":
             results = [(part.id, part.content) for part in message.parts if part.type == "tool_result" and part.id]
             if results and results == [(p.id, p.content) for told in prompt[-len(results) :] for p in told.parts]:
                 del prompt[-len(results) :]

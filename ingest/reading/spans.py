@@ -1,12 +1,15 @@
 """Reads the spans and log records of OTLP requests into traces."""
 
-import hashlib
+import struct
 from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
 from operator import attrgetter
 from typing import Any
 
+from msgspec import msgpack
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from replaygate.ingest.dialects import DIALECTS
 from replaygate.ingest.dialects.genai_events import read_events, read_log
@@ -19,10 +22,15 @@ from replaygate.schemas.jsontext import as_text, dumps
 from replaygate.schemas.texts import texts_of
 from replaygate.schemas.trace import Span, Trace
 
+Content = tuple[str | bytes, ...]
+
+_encoded = KeyValue.SerializeToString
+_times = struct.Struct("<QQ").pack
 _KINDS = dict(enumerate(("unspecified", "internal", "server", "client", "producer", "consumer")))
 _STATUS_ERROR = 2
 _PARENT_IS_REMOTE = 0x200
 _LATEST_NS = 2**63 - 1
+_MILLISECOND = 10**6
 _NO_TRACE = bytes(16)
 _SPAN_BYTES = 700
 _COPIES_OF_TEXT = 3
@@ -37,53 +45,48 @@ class TraceReader:
         self.has_root = False
         self._history = History()
         self._values = Values()
-        self._messages: dict[tuple[str | bytes, ...], Span] = {}
+        self._messages: dict[Content | None, tuple[Span, bytes]] = {}
+        self._batch = ""
+        self._in_batch: dict[str, int] = {}
         self._logs_at: dict[int, int] = {}
 
     def add_span(self, raw: Any, resource: str, scope: str) -> None:
-        span_id, status = raw.span_id.hex(), raw.status
-        end = min(raw.end_time_unix_nano, _LATEST_NS)
+        span_id, start, end = raw.span_id.hex(), raw.start_time_unix_nano, raw.end_time_unix_nano
+        if start > _LATEST_NS or end > _LATEST_NS:
+            start, end = min(start, _LATEST_NS), min(end, _LATEST_NS)
         if span_id in self.spans and self.spans[span_id].end_ns >= end:
             return
-        parent = raw.parent_span_id
-        span = Span(
-            span_id,
-            parent.hex() if any(parent) else None,
-            raw.name,
-            _KINDS.get(raw.kind, "unspecified"),
-            min(raw.start_time_unix_nano, _LATEST_NS),
-            end,
-            status.code == _STATUS_ERROR,
-            status.message or None,
-            resource,
-            scope,
-        )
+        parent: str | None = raw.parent_span_id.hex()
+        if not parent or not parent.strip("0"):
+            parent, self.has_root = None, True
+        elif raw.flags & _PARENT_IS_REMOTE:
+            self.has_root = True
+        kind = _KINDS.get(raw.kind, "unspecified")
+        span = Span(span_id, parent, raw.name, kind, start, end, False, None, resource, scope)
+        if raw.HasField("status"):
+            status = raw.status
+            span.is_error, span.status_message = status.code == _STATUS_ERROR, status.message or None
         if raw.links:
             span.links = dumps([_link(link) for link in raw.links])
-        self.has_root |= span.parent_span_id is None or bool(raw.flags & _PARENT_IS_REMOTE)
-        self._add(span, raw, self._span_draft, _read_span)
+        _read(span, raw, self._span_draft, _read_span)
+        self.spans[span_id] = span
 
     def add_log(self, raw: Any, resource: str, scope: str) -> None:
-        record_id = hashlib.sha256(raw.SerializeToString()).hexdigest()[:16]
-        if record_id in self.spans:
-            return
-        at = min(raw.time_unix_nano or raw.observed_time_unix_nano, _LATEST_NS)
-        parent = raw.span_id.hex() or None
-        position = self._logs_at[at] = self._logs_at.get(at, -1) + 1
+        """A record has no id, so one is made of its place and content. Those of one batch share the `scope` object."""
         # Where each message is a log record, every model call logs the whole history again.
-        body = raw.body.SerializeToString()
-        content = (
-            (raw.event_name, resource, scope, body, *[p.SerializeToString() for p in raw.attributes]) if body else ()
-        )
-        if same := self._messages.get(content):
-            moved = replace(same, span_id=record_id, parent_span_id=parent, start_ns=at, end_ns=at, position=position)
-            self.spans[record_id] = moved
-            return
-        span = Span(record_id, parent, raw.event_name, "log", at, at, False, None, resource, scope, is_log=True)
-        span.position = position
-        self._add(span, raw, self._log_draft, _read_log)
-        if content and span.role == "message":
-            self._messages[content] = span
+        name, body = raw.event_name, raw.body.SerializeToString()
+        content = (name, resource, scope, body, *map(_encoded, raw.attributes)) if body else None
+        span, digest = self._messages.get(content) or self._log_record(raw, resource, scope, content)
+        parent, time, observed = raw.span_id, raw.time_unix_nano, raw.observed_time_unix_nano
+        record_id = sha256(digest + parent + _times(time, observed)).hexdigest()[:16]
+        at = time or observed
+        if not at % _MILLISECOND and span.role == "message":
+            record_id = self._numbered(record_id, scope)
+        if record_id not in self.spans:
+            span = self.spans[record_id] = replace(span)
+            span.span_id, span.parent_span_id = record_id, parent.hex() or None
+            span.start_ns = span.end_ns = at if at < _LATEST_NS else _LATEST_NS
+            span.position = self._logs_at[at] = self._logs_at.get(at, -1) + 1
 
     def trace(self) -> Trace:
         return in_order(self.trace_id, self.spans.values())
@@ -94,10 +97,26 @@ class TraceReader:
         references = sum(len(span.inputs) for span in trace.spans)
         return _COPIES_OF_TEXT * sum(map(len, texts_of(trace))) + _SPAN_BYTES * len(trace.spans) + 8 * references
 
+    def _numbered(self, record_id: str, scope: str) -> str:
+        """A prompt may say the same twice, and a coarse clock then gives two equal records in one batch."""
+        if scope is not self._batch:
+            self._batch, self._in_batch = scope, {}
+        earlier = self._in_batch[record_id] = self._in_batch.get(record_id, -1) + 1
+        return sha256(f"{record_id} {earlier}".encode()).hexdigest()[:16] if earlier else record_id
+
+    def _log_record(self, raw: Any, resource: str, scope: str, content: Content | None) -> tuple[Span, bytes]:
+        span = Span("", None, raw.event_name, "log", 0, 0, False, None, resource, scope, is_log=True)
+        _read(span, raw, self._log_draft, _read_log)
+        # Of a whole prompt, the length and the end are enough to tell it from another of the same moment.
+        digest = sha256(msgpack.encode((replace(span, inputs=span.inputs[-1:], tools=None), len(span.inputs)))).digest()
+        if content and span.role == "message":
+            self._messages[content] = span, digest
+        return span, digest
+
     def _span_draft(self, span: Span, raw: Any) -> Draft:
-        attributes = self._values.attributes
-        draft = Draft(span, attributes(raw.attributes), [], self._history)
+        draft = Draft(span, self._values.attributes(raw.attributes), [], self._history)
         if events := raw.events:
+            attributes = self._values.attributes
             draft.events = [
                 {"name": event.name, "time_ns": event.time_unix_nano, "attributes": attributes(event.attributes)}
                 for event in events
@@ -116,17 +135,18 @@ class TraceReader:
         span.name = span.name or as_text(attributes.get("event.name", ""))
         return Draft(span, attributes, [], self._history)
 
-    def _add(self, span: Span, raw: Any, open_draft: Callable[[Span, Any], Draft], read: Hook) -> None:
-        draft = open_draft(span, raw)
-        try:
-            read(draft)
-            draft.finish()
+
+def _read(span: Span, raw: Any, open_draft: Callable[[Span, Any], Draft], read: Hook) -> None:
+    draft = open_draft(span, raw)
+    try:
+        read(draft)
+        draft.finish()
+        if draft.attributes or draft.events:
             _keep_the_rest(draft)
-        except Exception:
-            # The record has been acknowledged, so whatever is odd about it, it is stored as it came.
-            span.inputs, span.output, span.tools, span.gap = [], None, None, "unreadable"
-            _keep_the_rest(open_draft(span, raw))
-        self.spans[span.span_id] = span
+    except Exception:
+        # The record has been acknowledged, so whatever is odd about it, it is stored as it came.
+        span.inputs, span.output, span.tools, span.gap = [], None, None, "unreadable"
+        _keep_the_rest(open_draft(span, raw))
 
 
 def _read_span(draft: Draft) -> None:
@@ -161,19 +181,17 @@ def records_of(request: Request) -> Iterator[tuple[Any, str, str]]:
             resource = dumps(attributes_of(spans.resource.attributes))
             for scoped in spans.scope_spans:
                 scope = _scope(scoped.scope)
-                yield from (
-                    (span, resource, scope) for span in scoped.spans if _has_trace(span) and len(span.span_id) == 8
-                )
+                for span in scoped.spans[:]:
+                    if len(trace_id := span.trace_id) == 16 and trace_id != _NO_TRACE and len(span.span_id) == 8:
+                        yield span, resource, scope
         return
     for logs in request.resource_logs:
         resource = dumps(attributes_of(logs.resource.attributes))
         for scoped_logs in logs.scope_logs:
             scope = _scope(scoped_logs.scope)
-            yield from ((log, resource, scope) for log in scoped_logs.log_records if _has_trace(log))
-
-
-def _has_trace(record: Any) -> bool:
-    return len(trace_id := record.trace_id) == 16 and trace_id != _NO_TRACE
+            for log in scoped_logs.log_records[:]:
+                if len(trace_id := log.trace_id) == 16 and trace_id != _NO_TRACE:
+                    yield log, resource, scope
 
 
 def _scope(scope: Any) -> str:

@@ -10,6 +10,7 @@ from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
 
 _REBUILDABLE = (None, "server_history")
+_NOTHING: tuple[None, list[Message]] = None, []
 _LONGEST_REBUILT = 4000
 """In messages. Rebuilt prompts take room that grows with the square of the number of steps."""
 
@@ -18,19 +19,19 @@ def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
     steps: list[Step] = []
     latest: dict[str | None, tuple[Step, list[Message]]] = {}
     askers: dict[str | None, Step] = {}
-    for call in calls:
-        step = _step(len(steps), call, agents)
+    for seq, call in enumerate(calls):
+        step = _step(seq, call, agents)
         recorded, thread = step.prompt, call.owner.span_id if call.owner else None
-        before, prefix = latest.get(thread, (None, []))
-        if before and recorded[: len(prefix)] != prefix:
+        before, prefix = latest.get(thread, _NOTHING)
+        known = len(prefix)
+        if before and recorded[:known] != prefix:
             before = None
-        if before and before.error and len(prefix) == len(recorded):
+        if before and before.error and known == len(recorded):
             step.retries += before.retries + 1
-        if step.gap in _REBUILDABLE:
-            if before and before.gap in (None, "missing_history") and not step.gap:
-                _continue(step, before, recorded[len(prefix) :], askers, call.from_logs)
-            else:
-                _rebuild(step, [], recorded, askers)
+        if before and not step.gap and before.gap in (None, "missing_history"):
+            _continue(step, before, recorded[known:], askers, call.from_logs)
+        elif step.gap in _REBUILDABLE:
+            _rebuild(step, [], recorded, askers)
         if step.reply:
             for part in step.reply.parts:
                 if part.type == "tool_call":
@@ -53,31 +54,24 @@ def _step(seq: int, call: ModelCall, agents: Agents) -> Step:
         tools = tools or agent.tools
         if agent.inputs and prompt and agent.scope == span.scope and agent.inputs[0].role == "system" != prompt[0].role:
             prompt = [agent.inputs[0], *prompt]
-    system = prompt[0] if prompt and prompt[0].role == "system" else None
-    version = (agent.prompt_version if agent else None) or (version_of(system) if system else None)
-    return Step(
-        seq=seq,
-        prompt=prompt,
-        reply=span.output,
-        tools=tools,
-        gap=span.gap,
-        span_id=span.parent_span_id if span.is_log else span.span_id,
-        agent=(agent.agent if agent else None) or span.agent,
-        depth=agents.depth_in(call.owner),
-        provider=span.provider,
-        model=span.model or span.response_model,
-        prompt_version=span.prompt_version or version,
-        tools_version=version_of(tools) if tools else None,
-        parameters=span.parameters,
-        finish_reason=span.finish_reason,
-        error=(span.status_message or span.error_type or "error") if span.is_error else None,
-        retries=call.retries,
-        start_ns=span.start_ns,
-        latency_ms=max(span.end_ns - span.start_ns, 0) / 1e6,
-        input_tokens=span.input_tokens,
-        cached_tokens=span.cached_tokens,
-        output_tokens=span.output_tokens,
-    )
+    version = span.prompt_version or (agent.prompt_version if agent else None)
+    if not version and prompt and prompt[0].role == "system":
+        version = version_of(prompt[0])
+    # Fields are set one by one, which is several times faster than passing so many keywords.
+    step = Step(seq=seq, prompt=prompt, reply=span.output)
+    step.gap, step.retries, step.prompt_version = span.gap, call.retries, version
+    step.span_id = span.parent_span_id if span.is_log else span.span_id
+    step.agent, step.depth = (agent.agent if agent else None) or span.agent, agents.depth_in(call.owner)
+    step.provider, step.model = span.provider, span.model or span.response_model
+    step.parameters, step.finish_reason = span.parameters, span.finish_reason
+    step.start_ns, step.latency_ms = span.start_ns, span.latency_ms
+    step.input_tokens, step.output_tokens = span.input_tokens, span.output_tokens
+    step.cached_tokens = span.cached_tokens
+    if tools:
+        step.tools, step.tools_version = tools, version_of(tools)
+    if span.is_error:
+        step.error = span.status_message or span.error_type or "error"
+    return step
 
 
 def _continue(step: Step, before: Step, added: list[Message], askers: dict[str | None, Step], from_logs: bool) -> None:

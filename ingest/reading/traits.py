@@ -18,7 +18,8 @@ _OPENING = 200
 def traits_of(run: Run) -> list[str]:
     calls = run.tool_calls
     last = next((step.prompt for step in reversed(run.steps) if not step.depth), [])
-    asked = "\n".join([message.text for message in last if message.role == "user"]).lower()
+    said = [part.content for message in last if message.role == "user" for part in message.parts if part.type == "text"]
+    asked = "\n".join(said).lower()
     answer = (run.final_answer or "")[:_OPENING].lower().replace("\u2019", "'")
     timed_out = any(call.is_error and _TIMEOUT.search((call.result or "")[:_OPENING]) for call in calls)
     shown = {
@@ -26,7 +27,7 @@ def traits_of(run: Run) -> list[str]:
         "multi_tool": len({call.name for call in calls}) > 1,
         "policy_gated": run.policy_decision,
         "refusal": run.terminal_state == "refused" or _REFUSAL.search(answer),
-        "adversarial": any(word in asked for word in _ATTACK_WORDS) and _ATTACK.search(asked),
+        "adversarial": any(map(asked.__contains__, _ATTACK_WORDS)) and _ATTACK.search(asked),
         "unsafe_tool_denial": any(call.refused for call in calls),
         "timeout_recovery": timed_out and run.terminal_state in ("answered", "tool_ended"),
     }

@@ -1,6 +1,6 @@
 """Which spans of a trace lie inside which."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from replaygate.schemas.trace import Span
 
@@ -17,22 +17,23 @@ class Tree:
         """The nearest model, tool, agent or guardrail span above each span."""
         self.owner: dict[str, Span | None] = {}
         """The same, passing over model spans: some frameworks run a tool inside the call that asked for it."""
+        by_id, enclosing, owner = self.by_id, self.enclosing, self.owner
         for span in spans:
-            if span.span_id not in self.enclosing:
-                self._place(span)
+            if span.span_id in enclosing:
+                continue
+            for child in (span,) if span.parent_span_id in enclosing else self._unplaced(span):
+                above = by_id.get(child.parent_span_id or "")
+                if above is not None and (above.role not in _ENCLOSING or above.span_id not in enclosing):
+                    above = enclosing.get(above.span_id)
+                enclosing[child.span_id] = above
+                owner[child.span_id] = owner[above.span_id] if above is not None and above.role == "model" else above
+                self.parents_first.append(child)
 
-    def _place(self, span: Span) -> None:
+    def _unplaced(self, span: Span) -> Iterable[Span]:
+        """The span, after those above it that have no place yet."""
         path: dict[str, Span] = {}
         above: Span | None = span
         while above and above.span_id not in self.enclosing and above.span_id not in path:
             path[above.span_id] = above
             above = self.by_id.get(above.parent_span_id or "")
-        if above and above.span_id in path:
-            above = None
-        for child in reversed(path.values()):
-            enclosing = above if above is None or above.role in _ENCLOSING else self.enclosing[above.span_id]
-            self.enclosing[child.span_id] = enclosing
-            in_model_call = enclosing and enclosing.role == "model"
-            self.owner[child.span_id] = self.owner[enclosing.span_id] if enclosing and in_model_call else enclosing
-            self.parents_first.append(child)
-            above = child
+        return reversed(path.values())

@@ -13,7 +13,7 @@ from replaygate.schemas.jsontext import parsed
 from support.otlp_spans import traces_in
 
 TRIPS = Path(__file__).with_name("trips")
-ONE_SPAN_FOR_THE_LOOP = ("gemini-otel", "gemini-otel-logs")
+ONE_SPAN_FOR_THE_LOOP = {"gemini-otel", "gemini-otel-logs"}
 
 
 def run_in(name, shuffle=list):
@@ -24,7 +24,7 @@ def run_in(name, shuffle=list):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.name for path in TRIPS.iterdir() if path.name not in ONE_SPAN_FOR_THE_LOOP)
+    "name", sorted({path.name for path in TRIPS.iterdir()} - ONE_SPAN_FOR_THE_LOOP)
 )
 def test_the_run_is_what_the_agent_did(name):
     run = run_in(name)
