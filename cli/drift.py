@@ -49,7 +49,9 @@ def command(candidate: Candidate, folder: Path, location: str) -> None:
     if not gate:
         raise UserError("The gate set is empty; make one with `replaygate freeze`.")
     folder.mkdir(parents=True, exist_ok=True)
-    traffic = recent_traffic(location, config, gate, held_out, earlier[-1].traffic_until_ns if earlier else 0)
+    # Traffic that an outage kept from being measured is still fresh.
+    since_ns = max((night.traffic_until_ns for night in earlier if night.is_usable), default=0)
+    traffic = recent_traffic(location, config, gate, held_out, since_ns)
     baseline, skipped = approved_baseline(suite, candidate.mode), traffic.skipped
     if baseline is None or baseline.scoring_hash != scoring_hash(config):
         baseline, skipped = None, [*skipped, "the baseline: none is approved for this suite, mode and scoring"]
