@@ -17,7 +17,6 @@ from replaygate.replay.trajectory import link, permission
 from replaygate.replay.trajectory.hosts import is_reachable, refusal
 from replaygate.replay.trajectory.imports import is_users, when_imported
 from replaygate.replay.trajectory.protocol import Acting, Refused
-from replaygate.replay.trajectory.tool import declared
 
 _SENDS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 _PROGRAM_ARGUMENT = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.system": 0, "os.spawn": 1}
@@ -103,8 +102,8 @@ def vet(deed: str) -> None:
     if link.current is None or permission.live_tool.get():
         return
     callers = {frame.f_code.co_name for frame, _ in walk_stack(sys._getframe()) if is_users(frame.f_code.co_filename)}
-    if unwrapped := callers - declared.keys():
-        link.current.ask(Acting(deed, sorted(unwrapped)))
+    if callers:
+        link.current.ask(Acting(deed, sorted(callers)))
 
 
 def _describing_the_machine() -> bool:

@@ -117,7 +117,7 @@ class Acting(Event):
 
     deed: str
     functions: list[str]
-    """The user's own that are running, and wear no `@tool`."""
+    """The user's own that are running. One that wears `@tool` would not be."""
 
 
 class Crashed(Event):

@@ -61,10 +61,18 @@ def snapshot_of_process(ours: Container[str]) -> Snapshot | None:
     held = _reached(own.values(), [*libraries, *map(vars, libraries)], classes_of=own)
     if not all(map(_is_transparent, set(map(type, held)))):
         return None
-    patterns = [vars(sys.modules["re"]).get(name) for name in ("_cache", "_cache2")]
     # A fork renews what `threading` holds.
-    snapshot = Snapshot(list(_reached([sys.modules], [*patterns, vars(threading)], classes_of=None)))
+    snapshot = Snapshot(list(_reached([sys.modules], [*_memos(), vars(threading)], classes_of=None)))
     return snapshot if snapshot.size <= _MOST_REFERENCES else None
+
+
+def _memos() -> Iterator[Any]:
+    """What the standard library remembers of its own pure functions changes no result."""
+    for module, name in (("re", "_cache"), ("re", "_cache2"), ("asyncio.coroutines", "_iscoroutine_typecache")):
+        yield getattr(sys.modules.get(module), name, None)
+    if logging := sys.modules.get("logging"):
+        for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+            yield getattr(logger, "_cache", None)
 
 
 def _is_known(module: str) -> bool:
@@ -83,7 +91,7 @@ def _reached(roots: Iterable[Any], avoided: list[Any], classes_of: Container[str
 
 
 def _is_passed_over(one: Any, classes_of: Container[str] | None) -> bool:
-    """What the standard library remembers of its own pure functions changes no result."""
+    """Other people's classes, if `classes_of` is given; and more of the standard library's memos."""
     if issubclass(type(one), type):
         return classes_of is not None and one.__module__ not in classes_of
     kind = type(one).__name__

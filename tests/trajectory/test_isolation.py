@@ -220,6 +220,7 @@ def test_native_clients_are_refused_too(service):
 def test_a_recorded_side_effect_that_nobody_wrapped_changes_nothing_that_the_agent_may(service):
     source = """
         import socket, sqlite3
+        forgotten = tool(name="issue_refund")(lambda: None)
         def issue_refund(way):
             match way:
                 case "write": Path("ran").write_text("refunded")
