@@ -104,7 +104,7 @@ def _evaluate(condition: str, on: str, variables: Variables) -> tuple[Outcome, s
 
 @cache
 def _compiled(condition: str, on: str) -> tuple[Any, list[str]]:
-    from cel_expr_python import cel
+    from cel_expr_python import cel  # type: ignore[import-untyped]
 
     try:
         expression = _environment(on).compile(condition)

@@ -124,6 +124,7 @@ class Comparison:
         evidence.planned, evidence.trusted = len(self._schedule), self._trusted
         evidence.missing = len(self._schedule) - len(self._results) if complete or self._wanted else 0
         evidence.tests = [self._tests[rubric] for rubric in sorted(self._tests)]
+        evidence.unmet = sorted(self._config.scoring.assertions.keys() - self._tests.keys())
         return conclude(evidence, self.results, self._baseline, self._config, self._calibration)
 
     @property

@@ -32,6 +32,8 @@ class Evidence:
     """Promoted incidents that fail again."""
     overruns: list[tuple[Verdict, str]] = field(default_factory=list)
     """For each budget that was overrun: what follows from it, and that in words."""
+    unmet: list[str] = field(default_factory=list)
+    """The user's assertions that neither passed nor failed anywhere."""
     trusted: Sequence[str] = ()
 
 
@@ -108,6 +110,8 @@ def _findings(
         yield "inconclusive", f"{'a safety check' if score.safety else 'a cap'} went unmeasured on {cases}: {why}"
     if evidence.shortfall:
         yield "inconclusive", evidence.shortfall[1] + crashed
+    if evidence.unmet:
+        yield "inconclusive", f"the assertion {evidence.unmet[0]} scored no case; mend or remove it"
     if lost := named("inconclusive"):
         cut_short = Counter(r.trial.end for r in results if r.trial.end != "completed")
         ends = ", ".join(f"{count} trials {end}" for end, count in cut_short.items()) or "left unscored"
@@ -126,7 +130,8 @@ def _findings(
     if unclear := named("flag"):
         more = f"; the suite lacks about {decision.lacking_cases} cases for that" if decision.lacking_cases else ""
         yield "flag", f"a drop in {unclear} is neither shown nor ruled out{more}{crashed}"
-    looser = ", though less is proved of those with few cases" if _widened(decision) else ""
+    few = ", ".join(rubric.rubric for rubric in _widened(decision))
+    looser = f", though few cases test {few}" if few else ""
     yield "pass", f"no rubric dropped by {100 * decision.margin:g}% or more{looser}{crashed}"
 
 

@@ -375,3 +375,11 @@ def test_a_budget_that_step_mode_cannot_measure_costs_nothing_and_is_named():
     decision = gate(suite(200), flawless, budgets={"steps": 9, "loops": 1})
     assert decision.trials < 40
     assert any(note.endswith("not checked: loops, steps") for note in decision.notes)
+
+
+def test_an_assertion_that_never_gives_a_number_satisfies_nothing():
+    def agent(n, repeat):
+        return [*flawless(n, repeat), score("brief", "unscored")]
+
+    decision = gate(suite(40), agent, agent, scoring={"assertions": {"brief": {"python": "own:brief"}}})
+    assert (decision.verdict, "brief scored no case" in decision.reason) == ("inconclusive", True)
