@@ -132,7 +132,7 @@ def _ip(dice: _Dice, prefix: str, mask: str) -> str:
 def _birth_date(dice: _Dice, prefix: str, mask: str) -> str:
     day = date(1950, 1, 1) + timedelta(dice.below(18_000))
     if "%" not in mask:
-        return day.isoformat() if mask == "9999-99-99" else _code(dice, prefix, mask)
+        return day.isoformat() if mask == "9999-99-99" or "a" in mask.lower() else _code(dice, prefix, mask)
     month = MONTHS[day.month - 1]
     fields = {"Y": day.year, "y": day.year % 100, "m": f"{day:%m}", "f": day.month, "d": f"{day:%d}", "e": day.day}
     return re.sub("%(.)", lambda match: str({**fields, "B": month, "b": month[:3]}[match[1]]), mask)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain, compress
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
@@ -14,6 +14,7 @@ from replaygate.schemas.trace import Span, Trace
 
 Record = TypeVar("Record", Trace, Run)
 Holder = Part | Span | Step | ToolCall | Retrieval | Run
+Row = tuple[str, ...]
 Flat = TypeVar("Flat", bound=Holder)
 
 
@@ -38,17 +39,16 @@ class Texts(Generic[Record]):
     def __init__(self, record: Record) -> None:
         self._record: Record = record
         self._messages: list[Message] = messages_of(record)
-        parts = [part for message in self._messages for part in message.parts]
-        groups: list[Sequence[Holder]] = [parts]
+        groups: list[Sequence[Holder]] = [[part for message in self._messages for part in message.parts]]
         if isinstance(record, Trace):
             groups.append(record.spans)
         else:
             groups += ([record], record.steps, record.tool_calls, record.retrievals)
-        texts = dict.fromkeys(
-            chain.from_iterable(chain.from_iterable(map(_texts_getter(g[0].TEXTS), g) for g in groups if g))
-        )
+        self._rows = [list(map(_texts_getter(group[0].TEXTS), group)) if group else [] for group in groups]
+        """The texts of each holder, group by group."""
+        texts = dict.fromkeys(chain.from_iterable(chain.from_iterable(self._rows)))
         self.all: list[str] = list(filter(None, texts))
-        """Each text once."""
+        """Each text once, in the order of the conversation."""
 
     def standing(self) -> dict[str, bool]:
         """The texts that come again in every run, each with whether it is a tool's definition."""
@@ -61,28 +61,31 @@ class Texts(Generic[Record]):
 
     def replaced(self, changes: Mapping[str, str]) -> Record:
         """A copy of the record in which each text that is a key of `changes` is replaced."""
-        record, unchanged, of_part = self._record, changes.keys().isdisjoint, _texts_getter(Part.TEXTS)
+        record, rows = self._record, self._rows
         messages: dict[Any, Any] = {None: None}
+        of_parts, unchanged = iter(rows[0]), changes.keys().isdisjoint
         for message in self._messages:
-            for part in message.parts:
-                if not unchanged(of_part(part)):
-                    messages[message] = Message(message.role, tuple(_copies(message.parts, changes)))
-                    break
-            else:
-                messages[message] = message
+            parts = tuple(
+                [
+                    part if unchanged(row := next(of_parts)) else replace(part, **_changed(part, row, changes))
+                    for part in message.parts
+                ]
+            )
+            messages[message] = message if parts == message.parts else Message(message.role, parts)
         changed = messages.__getitem__
         if isinstance(record, Trace):
-            spans = _copies(record.spans, changes)
+            spans = _copies(record.spans, rows[1], changes)
             for span in spans:
                 span.inputs = list(map(changed, span.inputs))
                 span.output, span.tools = changed(span.output), changed(span.tools)
             return replace(record, spans=spans)
-        [run] = _copies([record], changes)
-        run.steps = _copies(run.steps, changes)
+        [run] = _copies([record], rows[1], changes)
+        run.steps = _copies(run.steps, rows[2], changes)
         for step in run.steps:
             step.prompt = list(map(changed, step.prompt))
             step.reply, step.tools = changed(step.reply), changed(step.tools)
-        run.tool_calls, run.retrievals = _copies(run.tool_calls, changes), _copies(run.retrievals, changes)
+        run.tool_calls = _copies(run.tool_calls, rows[3], changes)
+        run.retrievals = _copies(run.retrievals, rows[4], changes)
         return run
 
 
@@ -108,11 +111,11 @@ def _texts_getter(names: tuple[str, ...]) -> Callable[[Holder], tuple[str, ...]]
     return attrgetter(*names)
 
 
-def _copies(holders: Sequence[Flat], changes: Mapping[str, str]) -> list[Flat]:
-    if not holders:
-        return []
-    copies, names = list(map(replace, holders)), holders[0].TEXTS
-    for holder, texts in zip(copies, map(_texts_getter(names), holders), strict=True):
-        for name in compress(names, map(changes.__contains__, texts)):
-            force_setattr(holder, name, changes[getattr(holder, name)])
-    return copies
+def _copies(holders: Sequence[Flat], rows: Sequence[Row], changes: Mapping[str, str]) -> list[Flat]:
+    """Most spans of a trace have the same texts as another."""
+    fields = {row: _changed(holders[0], row, changes) for row in set(rows)}
+    return [replace(holder, **fields[row]) for holder, row in zip(holders, rows, strict=True)]
+
+
+def _changed(holder: Holder, row: Row, changes: Mapping[str, str]) -> dict[str, Any]:
+    return {name: changes[text] for name, text in zip(holder.TEXTS, row, strict=True) if text in changes}

@@ -8,13 +8,17 @@ from replaygate.ingest.scrubbing import values
 from replaygate.ingest.scrubbing.forms import is_in_series
 from replaygate.ingest.scrubbing.names import looks_like_name
 from replaygate.ingest.scrubbing.outline import Scope, outline
-from replaygate.ingest.scrubbing.roles import LAST_WORDS, role_of, subject_of, words_of
+from replaygate.ingest.scrubbing.roles import role_of, subject_of, words_of
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
-from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.shapes import series_of
 
-_KEY_BACKWARDS = re.compile(r"""[:=] ?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
+TRIGGER = (
+    r"""(?:[A-Za-z\x80-\xff\x02][ _]?\d|[\x80-\xff\x02])"?:|[\w\x80-\xff\x02](?:["'*]{0,2} :|['*]\*?:|["']? ?=|>)"""
+)
+"""The ends of keys, apart from `word":` and `word:`, which are so frequent that only telling words trigger them."""
+
+_KEY_BACKWARDS = re.compile(r"""[:=\uff1a] ?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
 _INNER = r"""(?![\s,}\])>/;.:"'\0])"""
 _STRING = (
     rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER})*+)"?"""
@@ -23,7 +27,7 @@ _STRING = (
 _NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]|["'] ?:""")
 _VALUE = re.compile(rf"""[ \t*`]*+(?:{_STRING}|(-?\d[\d.]*+)(?=\s*+[,}}\]])|([\[{{]))?""")
 _ONE_WORD = {
-    "id": re.compile(r' ?"([A-Za-z_-]{0,40}+\d[\w-]{2,80}+)"[,}]'),
+    "id": re.compile(r' ?"#?([A-Za-z_-]{0,40}+\d[\w-]{0,80}+)(?<=\w{3})"[,}]'),
     "birth_date": re.compile(r' ?"(\d{4}-\d\d-\d\d)"'),
     "name": re.compile(r' ?"([A-Z][a-z]{1,40}+)"[,}]'),
 }
@@ -36,11 +40,9 @@ _CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
 _LONGEST_VALUE = 300
 
 
-def trigger(config: ScrubConfig) -> str:
-    own = {word for key in (*config.keys, *config.keep_keys) for word in words_of(key)[-1:]}
-    endings = LAST_WORDS | own
-    shortest = sorted(word for word in endings if not any(word[cut:] in endings for cut in range(1, len(word))))
-    return rf"""(?i)(?:{"|".join(shortest)})s?[ _]?\d?["'*]{{0,2}} ?[:=>]"""
+def endings(last_words: frozenset[str]) -> list[bytes]:
+    shortest = [word for word in last_words if not any(word[cut:] in last_words for cut in range(1, len(word)))]
+    return sorted(word.encode() + plural for word in shortest for plural in (b"", b"s"))
 
 
 class Fields:
@@ -53,20 +55,26 @@ class Fields:
         self._subjects: dict[int, str | None] = {}
         self._listed: set[int] = set()
 
-    def read(self, scan: Scan, end: int) -> None:
+    def read_json(self, scan: Scan, end: int) -> None:
+        """By far the most frequent case, so it takes short cuts."""
         text = scan.text
-        if quoted := text[end - 2 : end] == '":':
-            key = text[text.rfind('"', max(end - 100, 0), end - 2) + 1 or end : end - 2]
-        elif match := _KEY_BACKWARDS.match(scan.backwards(end, 100)):
-            key, quoted = match[match.lastindex or 0][::-1], match.lastindex == 1
-        else:
+        key = text[text.rfind('"', end - 100 if end > 100 else 0, end - 2) + 1 or end : end - 2]
+        if (role := self._role(key)) is None:
             return
-        if (role := self._role(key)) is None or (role == "working" and key[-1] in "rd"):
-            return  # A thing's id or number is too frequent to note, and `forms` looks back for its key anyway.
         if role in _ONE_WORD and (word := _ONE_WORD[role].match(text, end)) and word[1].lower() not in COMMON_WORDS:
-            scan.read_to = word.end(1)  # By far the most frequent case, so it takes a short cut.
-            scan.found.append((word.start(1), scan.read_to, role))
-            return
+            start, scan.read_to = word.span(1)
+            scan.found.append((start, scan.read_to, role))
+        elif role != "working" or key[-1] not in "rd":  # What looks like an id is traced back to its key anyway.
+            self._read_value(scan, end, role, quoted=True)
+
+    def read(self, scan: Scan, end: int) -> None:
+        if match := _KEY_BACKWARDS.match(scan.backwards(end, 100)):
+            role = self._role(match[match.lastindex or 0][::-1])
+            if role:
+                self._read_value(scan, end, role, quoted=match.lastindex == 1)
+
+    def _read_value(self, scan: Scan, end: int, role: str, quoted: bool) -> None:
+        text, read_to = scan.text, scan.read_to
         value = _VALUE.match(text, end)
         assert value is not None
         if (group := value.lastindex) is None:
@@ -77,8 +85,10 @@ class Fields:
         elif value[4] == "[":
             for start, stop in _items(text, value.end()):
                 self._take(scan, end, role, start, stop)
+            scan.read_to = read_to
         elif role in ("record", "person", "id"):
             self._take_keys(scan, end, value.end())
+            scan.read_to = read_to
 
     def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
         if end - start > _LONGEST_VALUE and role not in ("secret", "token", "cookie"):
@@ -116,7 +126,7 @@ class Fields:
         if role == "name_part":
             return "name" if above in ("bare_name", "name", "person_name") else ""
         if role == "inherited":
-            return {"bare_id": "record", "bare_name": "known_name", "person": "record"}.get(above, above)
+            return {"bare_id": "record", "bare_name": "likely_name", "person": "record"}.get(above, above)
         subject = self._subject(scope)
         if role == "bare_name":
             return {

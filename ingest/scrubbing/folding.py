@@ -13,7 +13,9 @@ _WORDS_ONLY = bytes(
 
 
 def narrowed(text: str) -> bytes:
-    """Accents are dropped. Letters of other alphabets become bytes above 127, which several of them share."""
+    """Accents are dropped. Letters of other alphabets become bytes above 127, which several of them share, and those
+    of unspaced scripts become 2.
+    """
     return text.encode("ascii", "replaygate.narrow")
 
 
@@ -39,7 +41,7 @@ def _byte(character: str) -> int:
         return ord(base)
     if unicodedata.category(character)[0] in "LMN" and not is_unspaced(character):
         return 128 + ord(character.casefold()[0]) % 128
-    return ord(" ")
+    return 2 if is_unspaced(character) and character.isalpha() else ord(" ")
 
 
 def _narrow(error: UnicodeError) -> tuple[bytes, int]:

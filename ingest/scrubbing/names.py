@@ -1,19 +1,44 @@
 """Finds people's names. A name is taken word by word, so that a first name alone has the same token."""
 
 import re
+from functools import lru_cache
 
 from replaygate.ingest.scrubbing.folding import plain
-from replaygate.ingest.scrubbing.scan import Finding, Scan
-from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, NAMES, PARTICLES, TITLES, WORDLIKE_NAMES, words
+from replaygate.ingest.scrubbing.scan import Cue, Finding, Scan, phrases
+from replaygate.ingest.scrubbing.vocabulary import (
+    COMMON_WORDS,
+    NAMES,
+    OTHER_WORDS,
+    PARTICLES,
+    TITLES,
+    WORDLIKE_NAMES,
+    words,
+)
 
 _LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]){1,40}+"
 _WORD = re.compile(rf"{_LETTERS}(?:(?:-|['\u2019](?!(?:s|m|d|ll|ve|re|t)\b)){_LETTERS}){{0,3}}")
 _NEXT_WORD = re.compile(rf"({_WORD.pattern})(?![\w@]|\.\w+@)(\.?[ +](?=\w))?")
 _WORD_BACKWARDS = re.compile(r" (?:\.?[A-Z] )?((?:[^\W\d_]|['\u2019-](?=\w)){2,40}+)(?!\w)")
 _ONLY_WORDS = re.compile(rf"(?:{_WORD.pattern}[., ]{{0,2}}){{1,7}}")
-_BEFORE_PLACES = words("san santa sao saint st los las fort port mount lake new")
+_BEFORE_PLACES = words("san santa sao saint st los las fort port mount lake new north south east west")
 _NO_NAME = words("null none unknown undefined string anonymous guest user customer assistant system redacted n a na")
 _LONGEST_NAME = 5
+_ENDINGS = tuple("ing ed ly tion sion ment ness ity ous ive able ible ical less ful".split())
+_FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
+_PERSON_FOLLOWS = re.compile(
+    r"(?i)\b(?:add|for|with|by|pay|paid|ask|tell|e-?mail|contact|meet|see|saw|invite|remove|include|replace|cc|called"
+    r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to) $"
+)
+_NAME_ENDS = re.compile(
+    r"\*{0,2}(?:[,.!?;)\0\n\"]| \("
+    r"| (?:to|as|at|on|in|and|or|from|for|about|who|is|was|has|will|instead|please|too|last|yesterday|today)\b)"
+)
+_PERSON_PRECEDES = re.compile(
+    r"(?i)\*{0,2}(?:[,(: -]{1,3}(?:born|dob\b|d\.o\.b|date of birth|aged? \d|ssn|passport|id number|phone"
+    r"|my (?:wife|husband|son|daughter)|<?[\w.+-]{1,64}@)"
+    r"| (?:said|says|told|wrote|asked|called|lives|who|and i\b|will be (?:trav|fly|join|stay)))"
+)
+_SIGNATURE = re.compile(r"[ \t]*+[^\W\d_]{2,20}+(?: [^\W\d_]{2,20}+)?\s*+\0")
 
 
 def looks_like_name(value: str) -> bool:
@@ -50,7 +75,7 @@ def take_if_known(scan: Scan, start: int, end: int) -> None:
 def take_if_likely(scan: Scan, start: int, end: int) -> None:
     """Nothing around the value says whose name it is. A few rare words with capitals are taken to be a person's."""
     found, _ = _run(scan.text, start, any_case=False)
-    if len(found) > 1 and found[-1][1] == end and not any(_is_other_word(plain(scan.text[a:b])) for a, b, _ in found):
+    if len(found) > 1 and found[-1][1] == end and not any(is_other_word(plain(scan.text[a:b])) for a, b, _ in found):
         scan.guess(found)
     else:
         take_if_known(scan, start, end)
@@ -67,14 +92,66 @@ def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -
         return
     first = plain(scan.text[found[0][0] : found[0][1]])
     known = first in NAMES or first in WORDLIKE_NAMES
-    if not goes_on and (len(found) > 1 or (alone and (known or not _is_other_word(first)))):
+    if not known and scan.is_shouted(start):
+        return
+    if len(found) > 1:
+        is_name = known or not all(is_other_word(plain(scan.text[at:to])) for at, to, _ in found)
+    else:
+        is_name = (alone or scan.text.startswith(" from ", found[0][1])) and (known or not is_other_word(first))
+    if is_name and not goes_on:
         scan.guess(found)
 
 
-def read_listed(length: int, scan: Scan, end: int) -> None:
+def read_answer(scan: Scan, start: int, is_brief: bool) -> None:
+    """Somebody was asked for their name."""
+    found, goes_on = _run(scan.text, start, any_case=is_brief)
+    if found and not goes_on and _NAME_ENDS.match(scan.text, found[-1][1]):
+        own = [plain(scan.text[at:to]) for at, to, _ in found]
+        if not all(map(is_other_word, own)) and (is_brief or len(found) > 1):
+            scan.guess(found)
+
+
+def cues() -> list[Cue]:
+    return [
+        *(Cue(name.title(), _read_listed, len(name), True) for name in sorted(NAMES | WORDLIKE_NAMES) if len(name) > 2),
+        Cue(r"[A-Z][a-z]+ (?:[A-Z]|(?:v[ao]n|d[aei]) )", _read_unlisted),
+        *(
+            cue._replace(detail=len(cue.trigger))
+            for end in ",.!"
+            for cue in phrases("here|speaking", _read_before, end=end)
+        ),
+        Cue(r"\n\n--? ?[A-Z]", _read_signature),
+    ]
+
+
+def _read_unlisted(scan: Scan, end: int, _: None) -> None:
+    """Two rare words with capitals are a name where the sentence treats them as a person."""
+    text = scan.text
+    if end <= scan.guessed_to:
+        return
+    gap = text.rfind(" ", 0, end - 1)
+    if not (first := _FIRST_BACKWARDS.match(scan.backwards(gap, 42))) or is_other_word(plain(first[0][::-1])):
+        return
+    start = gap - first.end()
+    found, goes_on = _run(text, start, any_case=False)
+    if goes_on or not 1 < len(found) < 5 or any(is_other_word(plain(text[at:to])) for at, to, _ in found):
+        return
+    stop = found[-1][1]
+    if _PERSON_PRECEDES.match(text, stop) or (
+        _NAME_ENDS.match(text, stop) and _PERSON_FOLLOWS.search(text, max(start - 60, 0), start)
+    ):
+        scan.guess(found)
+
+
+def _read_signature(scan: Scan, end: int, _: None) -> None:
+    if _SIGNATURE.match(scan.text, end - 1):
+        read_introduced(scan, end - 1, certain=False)
+
+
+def _read_listed(scan: Scan, end: int, length: int) -> None:
     """Here stands a word of the lists of names, with a capital."""
     text, start = scan.text, end - length
-    if end <= scan.read_to or text[end].isalnum() or text[start - 1].isalnum():
+    if end <= scan.guessed_to or text[end].isalnum():
         return
     found, goes_on = _run(text, start, any_case=False)
     if not found:
@@ -83,9 +160,11 @@ def read_listed(length: int, scan: Scan, end: int) -> None:
         word = before[1][::-1]
         if (lowered := plain(word)) in _BEFORE_PLACES and word[0].isupper():
             return
-        if len(found) == 1 and word.istitle() and not _is_other_word(lowered) and lowered not in TITLES:
+        if len(found) == 1 and word.istitle() and not is_other_word(lowered) and lowered not in TITLES:
             found.insert(0, (start - before.end(1), start - before.start(1), "name"))
     own = [plain(text[at:to]) for at, to, _ in found]
+    if own[0] in _BEFORE_PLACES:
+        return
     if plain(text[start:end]) in NAMES:
         if not goes_on or len(NAMES.intersection(own)) > 1:
             scan.guess(found)
@@ -93,14 +172,14 @@ def read_listed(length: int, scan: Scan, end: int) -> None:
         scan.guess(found)
 
 
-def read_before(length: int, scan: Scan, end: int) -> None:
+def _read_before(scan: Scan, end: int, length: int) -> None:
     """`Ada Quill here`."""
-    start, count = end - length + 1, 0
+    start, count = end - length, 0
     while count < 3 and (before := _WORD_BACKWARDS.match(scan.backwards(start, 48))):
-        if not before[1][-1].isupper() or _is_other_word(plain(before[1][::-1])):
+        if not before[1][-1].isupper() or is_other_word(plain(before[1][::-1])):
             break
         start, count = start - before.end(), count + 1
-    if count and scan.text[end] in ",.!":
+    if count:
         read_introduced(scan, start, certain=False)
 
 
@@ -119,8 +198,8 @@ def _run(text: str, start: int, any_case: bool) -> tuple[list[Finding], bool]:
         if lowered in COMMON_WORDS or _is_filler(word):
             return found, word[0].isupper() and len(word) > 2 and not word.isupper()
         if word.islower():
-            lower_case |= not found and (any_case or lowered in NAMES) and not _is_other_word(lowered)
-            if not lower_case or len(found) > 1 or _is_other_word(lowered):
+            lower_case |= not found and (any_case or lowered in NAMES) and not is_other_word(lowered)
+            if not lower_case or len(found) > 1 or is_other_word(lowered):
                 break
         elif (
             word.isupper()
@@ -139,7 +218,11 @@ def _is_filler(word: str) -> bool:
     return (len(word) == 1 and word.isascii()) or word in PARTICLES or word.lower() in TITLES
 
 
-def _is_other_word(lowered: str) -> bool:
-    if lowered in COMMON_WORDS or lowered.removesuffix("s") in COMMON_WORDS or "'" in lowered[-3:]:
-        return lowered not in NAMES and lowered not in WORDLIKE_NAMES
-    return lowered.endswith(("ing", "ed", "ly")) and len(lowered) > 5 and lowered not in NAMES
+@lru_cache(maxsize=8192)
+def is_other_word(lowered: str) -> bool:
+    if lowered in NAMES or lowered in WORDLIKE_NAMES:
+        return False
+    stems = {lowered, lowered.removesuffix("s"), lowered.removesuffix("es")}
+    if not (stems.isdisjoint(COMMON_WORDS) and stems.isdisjoint(OTHER_WORDS)) or "'" in lowered[-3:]:
+        return True
+    return len(lowered) > 5 and any(stem.endswith(_ENDINGS) for stem in stems)

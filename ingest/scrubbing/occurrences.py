@@ -8,7 +8,7 @@ from functools import lru_cache
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
 
 from replaygate.ingest.scrubbing.folding import is_unspaced, narrowed, plain, words_only
-from replaygate.ingest.scrubbing.forms import words_before
+from replaygate.ingest.scrubbing.roles import words_before
 from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, TITLES, UNITS, is_word
 from replaygate.schemas.dates import DATE, readings
@@ -32,31 +32,32 @@ def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: It
     """`kinds` gives each known value's kind. Case, accents and separators may differ."""
     known: dict[bytes, _Known] = {}
     for value, kind in kinds.items():
-        for one in _known(value, kind):
-            if one.value == value or one.pattern not in known:
-                known[one.pattern] = one
+        own, derived = _known(value, kind)
+        known[own.pattern] = own
+        for one in derived:
+            known.setdefault(one.pattern, one)
     found = list(_unspaced(scan.text, kinds)) if known.pop(b"", None) else []
     if not known:
         return found
     text, folded, entries = scan.text, words_only(narrow), list(known.values())
-    ends = {start: end for start, end, _ in located}
-    births = {day for value, kind in kinds.items() if kind == "birth_date" for day, _ in readings(value)}
+    ends = {start: end + 1 for start, end, _ in located}
+    births = None
+    # With a space before each pattern too, the matcher could not skip ahead, and would be ten times slower.
     matcher = BytesAhoCorasick(list(known), MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA)
     for index, start, end in matcher.find_matches_as_indexes(folded):
-        if folded[end] != 32 or ends.get(start + 1) == end:
+        if ends.get(start) == end or folded[start - 1] != 32:
             continue
         one = entries[index]
-        if text.startswith(one.value, start + one.offset):
-            start += one.offset
+        if text.startswith(one.value, start - one.offset):
+            start -= one.offset
             end = start + len(one.value)
             if one.is_distinctive:
                 found.append((start, end, one.kind))
                 continue
-        elif _is_variant(text[start + 1 : end], one.value):
-            start += 1
-        else:
+        elif not _is_variant(text[start : (end := end - 1)], one.value):
             continue
         if one.kind == "birth_year":
+            births = births or {day for v, kind in kinds.items() if kind == "birth_date" for day, _ in readings(v)}
             found += _birth_dates(text, start, end, births)
         elif _is_meant(scan, start, end, one.kind, known):
             found.append((start, end, one.kind))
@@ -71,9 +72,9 @@ class _Known:
         folded = words_only(narrowed(value))
         core = folded.strip(b" ")
         spaced = value.isascii() or not any(map(is_unspaced, value))
-        self.pattern = b" " + core if core and spaced else b""
-        self.offset = 1 - folded.find(core)
-        """From the space that a match begins with, to the value."""
+        self.pattern = core + b" " if core and spaced and (kind != "secret" or len(value) > 3) else b""
+        self.offset = folded.find(core)
+        """From the value to its first word."""
         if value.isalpha():
             self.is_distinctive = not (value.islower() or _could_be_other(value))
         else:
@@ -81,11 +82,9 @@ class _Known:
 
 
 @lru_cache(maxsize=16384)
-def _known(value: str, kind: str) -> list[_Known]:
+def _known(value: str, kind: str) -> tuple[_Known, list[_Known]]:
     """The value, and what it gives away: the digits of `ORD-48213`, the names in `ada.quill@`, a year of birth."""
-    if kind == "secret" and len(value) < 4:
-        return []
-    known = [_Known(value, kind)]
+    known = []
     if kind == "birth_date" and (year := _YEAR.search(value)):
         known.append(_Known(year[0], "birth_year"))
     elif kind == "name" and "-" in value:
@@ -95,7 +94,7 @@ def _known(value: str, kind: str) -> list[_Known]:
             known += [_Known(name.title(), "name") for name in person.groups()]
         elif kind == "id" and (tail := _TAIL.search(value)):
             known.append(_Known(tail[0], kind))
-    return known
+    return _Known(value, kind), known
 
 
 def _unspaced(text: str, kinds: Mapping[str, str]) -> Iterator[Finding]:
@@ -164,7 +163,7 @@ def _is_name_meant(scan: Scan, start: int, end: int, known: Mapping[bytes, _Know
     before, after = _WORD_BACKWARDS.match(scan.backwards(start, 40)), _WORD_AFTER.match(text, end)
     previous, following = before[1][::-1] if before else "", after[after.lastindex or 0] if after else ""
     for word in filter(None, (previous, following)):
-        neighbour = known.get(b" " + words_only(narrowed(word)))
+        neighbour = known.get(words_only(narrowed(word)) + b" ")
         if neighbour and neighbour.kind == "name" and word[0].isupper() == text[start].isupper():
             return True
     if not _could_be_other(text[start:end]):

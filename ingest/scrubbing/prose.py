@@ -1,88 +1,78 @@
 """Finds what a sentence introduces: `my order number is 4711`, `this is Ada Quill`, `born on 3 May 1980`."""
 
 import re
-from functools import partial
 
-from replaygate.ingest.scrubbing import names, values
-from replaygate.ingest.scrubbing.scan import Reader, Scan
-from replaygate.ingest.scrubbing.vocabulary import NAMES, PEOPLE, RECORDS, THINGS, WORDLIKE_NAMES, singular
+from replaygate.ingest.scrubbing import languages, names, values
+from replaygate.ingest.scrubbing.folding import is_unspaced
+from replaygate.ingest.scrubbing.scan import Cue, Scan, phrases
+from replaygate.ingest.scrubbing.vocabulary import NAMES, PEOPLE, RECORDS, THINGS, singular
 
-_LINK = r"is|are|was|were|as|be|should|would|must|might|it's|of|on|at|to|me|under|with|the|file|now|actually|reads"
+_LINK = (
+    rf"(?:for|of) (?:\w+ ){{1,3}}?(?:is|was)|is|are|was|were|as|be|should|would|must|might|it's|of|on|at|to|me|under"
+    rf"|with|the|file|now|actually|reads|{languages.LINKS}"
+)
 _NUMBER = r"ids?|numbers?|no\b\.?|num|nr|codes?|ref|reference|locator"
-_BETWEEN = rf"""(?:[ *:`(,=-]|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
+_BETWEEN = rf"""(?:[ *:`(,=•…№-]|n°|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
 _BEFORE_VALUE = re.compile(_BETWEEN)
-_BEFORE_CODE = re.compile(_BETWEEN + r"(?=[A-Za-z_-]{0,40}+\d|[A-Z]{5})")
+_BEFORE_CODE = re.compile(rf"{_BETWEEN}(?=[A-Za-z_-]{{0,40}}+\d|[A-Z]{{5}}|[A-Z]{{2,4}} \d\d)")
+_PATH_SEGMENT = re.compile(r"(?!v\d)(?=[\w-]{0,40}\d)[\w-]{1,80}+(?![@%]|\.\w)")
 _BEFORE_NAME = re.compile(r"""[ ,*(]{0,4}+\n{0,2}+(?:is |was )?[*"]{0,2}+(?=[^\W\d])""")
 _STATED = re.compile(r"""(?:(?:for|on|to) (?:\w+ ){1,3}?)?(?:is|was|to|as):? ["'`*]{0,2}+|(?=\d{3,8}\b)""")
 _WORD_BACKWARDS = re.compile(r" ?([A-Za-z]*)")
 _ANSWER = re.compile(r"(?=[A-Z]*\d+[A-Z]|\d{6})[A-Z\d]{6,20}(?![\w-]|[.,]\d)")
 
 _CERTAIN_NAMES = """name's|name is|names are|surname is|under the name|by the name of|in the name of|mr|mr.
-    |mrs|mrs.|ms.|dr|dr.|mx.|prof.|herr|frau|je m'appelle|me llamo|mi nombre es|mein name ist|ich heise|mi chiamo"""
+    |mrs|mrs.|ms.|dr|dr.|mx.|prof."""
 _GREETINGS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|cheers|best|morning|afternoon|evening|sorry
     |call me|named|wife|husband|son|daughter|mother|father|mom|mum|dad|brother|sister|friend|partner|neighbor|neighbour
-    |colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms|bonjour|hola|hallo"""
-_INTRODUCTIONS = """i'm|i am|im|this is|it's|behalf of|spoke with|spoke to|speaking with|speak to|talked to|belongs to
+    |colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms
+    |bonjour|hola|hallo|spoke with|spoke to|talked to|talked with"""
+_INTRODUCTIONS = """i'm|i am|im|this is|it's|behalf of|speaking with|speak to|belongs to
     |signed by|addressed to|registered to|care of|c/o|ask for|je suis|ich bin|soy"""
 _ROLES = {
-    "phone": "phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|whatsapp|my number|contact|me at|me on",
+    "phone": """phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|ring|dial|landline|sms|whatsapp|my number
+        |contact|me at|me on""",
     "birth_date": "born|birth|dob|birthday|birthdate|d.o.b.",
     "national_id": """ssn|social security|my social|passport|license|licence|national insurance|nhs|tax id|national id
-        |medicare|aadhaar""",
+        |medicare|aadhaar|tax number|social insurance|dni|nie|nif|cpf|bsn|pesel|pps|tfn""",
     "postcode": "zip|zipcode|postcode|postal|post code",
-    "id": """ending in|ending with|ends in|ends with|card ending|account ending|four digits|4 digits
+    "id": """ending|visa|mastercard|amex|conf.|ending in|ends in|ends with|four digits|4 digits
         |last four|mrn|pnr|imei|iccid|vin|username|sort code""",
-    "address": "address is|address to|live at|living at|reside at|moved to",
+    "address": f"""address is|address to|address on file|live at|living at|reside at|moved to|ship to|ship it to
+        |deliver to|deliver it to|shipped to|delivered to|{languages.RESIDENCES}""",
 }
+_BEFORE_COMMAS = """hi|hello|hey|thanks|thank you|regards|sincerely|cheers|best|sorry|welcome|wife|husband|son|daughter
+    |mother|father|friend|brother|sister|partner|colleague|morning|afternoon|evening"""
 _SECRETS = "password|passcode|passphrase|pin|cvv|cvc|otp|security code|verification code|api key|access token|secret"
 _OTHER_RECORDS = {"reference", "ref", "routing", "id", "plate", "insurance", "checking", "savings"}
 
 
-def readers() -> list[tuple[str, bool, Reader]]:
-    """Each cue, whether its case matters, and its reader."""
-    cues: list[tuple[str, Reader]] = []
-    for phrases, certain, alone in (
-        (_CERTAIN_NAMES, True, True),
-        (_GREETINGS, False, True),
-        (_INTRODUCTIONS, False, False),
-    ):
-        cues += [(phrase, partial(_read_name, certain, alone)) for phrase in _split(phrases)]
-    cues += [(person, partial(_read_name, False, False)) for person in sorted(PEOPLE)]
-    cues += [(phrase, partial(_read_value, role)) for role, phrases in _ROLES.items() for phrase in _split(phrases)]
-    cues += [(phrase, _read_secret) for phrase in _split(_SECRETS)]
-    cues += [
-        (word + plural, partial(_read_code, word))
-        for word in sorted(RECORDS | PEOPLE | _OTHER_RECORDS)
-        for plural in ("", "s")
+def cues() -> list[Cue]:
+    owners = sorted(RECORDS | PEOPLE | _OTHER_RECORDS)
+    labelled = [
+        cue
+        for role, labels in languages.LABELS.items()
+        for cue in phrases(labels, _read_value, role)
+        if role not in ("name", "bare_name", "secret") and not is_unspaced(cue.trigger[0])
     ]
-    cues += [(phrase, _read_answer) for phrase in ("it's", "it is")]
-    commas = {"hi", "hello", "hey", "thanks", "thank you", "regards", "sincerely", "cheers", "best", "sorry", "welcome"}
-    commas |= {"wife", "husband", "son", "daughter", "mother", "father", "friend", "morning", "afternoon", "evening"}
     return [
-        *((f"{cue} ", False, partial(_at_word, len(cue) + 2, read)) for cue, read in cues),
-        *(
-            (f"{cue},", False, partial(_at_word, len(cue) + 2, partial(_read_name, False, True)))
-            for cue in sorted(commas)
-        ),
-        *((f" {cue}", True, partial(names.read_before, len(cue) + 1)) for cue in ("here", "speaking")),
-        *(
-            (name.title(), True, partial(names.read_listed, len(name)))
-            for name in sorted(NAMES | WORDLIKE_NAMES)
-            if len(name) > 2
-        ),
+        *phrases(f"{_CERTAIN_NAMES}|{languages.INTRODUCTIONS}", _read_name, (True, True)),
+        *phrases(_GREETINGS, _read_name, (False, True)),
+        *phrases(_BEFORE_COMMAS, _read_name, (False, True), end=","),
+        *phrases("|".join([_INTRODUCTIONS, *sorted(PEOPLE)]), _read_name, (False, False)),
+        *(cue for role, listed in _ROLES.items() for cue in phrases(listed, _read_value, role)),
+        *labelled,
+        *phrases(_SECRETS, _read_secret, "secret"),
+        *phrases("token|key", _read_secret, "key"),
+        *(cue for word in owners for cue in phrases(f"{word}|{word}s", _read_code, word)),
+        *(Cue(f"/{word}s/", _read_path) for word in owners),
+        *phrases("it's|it is", _read_answer),
+        Cue(r"\x02[^\x02]", _read_unspaced),
     ]
 
 
-def _split(phrases: str) -> list[str]:
-    return [phrase.strip() for phrase in phrases.split("|")]
-
-
-def _at_word(distance: int, read: Reader, scan: Scan, end: int) -> None:
-    if not scan.text[end - distance].isalnum():
-        read(scan, end)
-
-
-def _read_name(certain: bool, alone: bool, scan: Scan, end: int) -> None:
+def _read_name(scan: Scan, end: int, how: tuple[bool, bool]) -> None:
+    certain, alone = how
     text = scan.text
     if not certain and text[end].islower() and not text.startswith("is ", end):
         word = text[end : text.find(" ", end, end + 20)] if " " in text[end : end + 20] else ""
@@ -95,12 +85,12 @@ def _read_name(certain: bool, alone: bool, scan: Scan, end: int) -> None:
         names.read_introduced(scan, match.end(), certain, alone)
 
 
-def _read_value(role: str, scan: Scan, end: int) -> None:
+def _read_value(scan: Scan, end: int, role: str) -> None:
     if (match := _BEFORE_VALUE.match(scan.text, end)) and match.end() >= scan.read_to:
         values.read_unquoted(scan, match.end() - (scan.text[match.end() - 1] == "("), role)
 
 
-def _read_code(cue: str, scan: Scan, end: int) -> None:
+def _read_code(scan: Scan, end: int, cue: str) -> None:
     if (match := _BEFORE_CODE.match(scan.text, end)) and match.end() >= scan.read_to:
         if cue in ("id", "ref", "reference") and singular(_word_before(scan, end - len(cue) - 1)) in THINGS:
             return
@@ -111,12 +101,27 @@ def _read_code(cue: str, scan: Scan, end: int) -> None:
             values.read_unquoted(scan, match.end(), "id" if named else "record")
 
 
-def _read_secret(scan: Scan, end: int) -> None:
+def _read_path(scan: Scan, end: int, _: None) -> None:
+    if match := _PATH_SEGMENT.match(scan.text, end):
+        scan.add(*match.span(), "id")
+
+
+def _read_unspaced(scan: Scan, end: int, _: None) -> None:
+    """Here ends a run of Chinese, Japanese or Korean."""
+    text, start = scan.text, max(end - 60, scan.read_to)
+    for name in languages.UNSPACED_NAME.finditer(text, start, end):
+        scan.add(*name.span(name.lastindex or 0), "name")
+    for label in languages.UNSPACED_LABEL.finditer(text, max(end - 12, 0), end + 2):
+        if text[label.end()].isascii():
+            values.read_unquoted(scan, label.end(), languages.role_of(label[1]) or "")
+
+
+def _read_secret(scan: Scan, end: int, role: str) -> None:
     if match := _STATED.match(scan.text, end):
-        values.read_unquoted(scan, match.end(), "secret")
+        values.read_unquoted(scan, match.end(), role)
 
 
-def _read_answer(scan: Scan, end: int) -> None:
+def _read_answer(scan: Scan, end: int, _: None) -> None:
     """`It's Q7XK2P` answers a question that another message asked."""
     if match := _ANSWER.match(scan.text, end):
         scan.guess([(*match.span(), "id")])

@@ -3,36 +3,41 @@
 import re
 from functools import lru_cache
 
+from replaygate.ingest.scrubbing import languages
+from replaygate.ingest.scrubbing.folding import narrowed
+from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, singular, words
 
 _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")
 
 # By the key's last words, joined. A role is a kind of identifier, or says what the value has to prove:
-# `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret.
+# `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret, `key` a random one.
 _ENDINGS = {
     "secret": """password passwd pwd passphrase passcode secret apikey accesskey secretkey privatekey signingkey
         accountkey encryptionkey subscriptionkey licensekey authorization credential cvv cvc securitycode pin
         pincode otp totp verificationcode securityanswer accesstoken refreshtoken authtoken authorizationtoken idtoken
         apitoken bearertoken sessiontoken securitytoken csrftoken passwordhash""",
     "cookie": "cookie",
+    "key": "key",
     "token": "token auth bearer jwt signature sig",
     "name": """firstname lastname fullname middlename givenname familyname surname forename maidenname nickname
-        legalname preferredname fname lname nameoncard nameonaccount billingname shippingname vorname nachname prenom
-        apellido""",
+        legalname preferredname fname lname nameoncard nameonaccount billingname shippingname patronymic""",
     "email": "email emailaddress mail",
     "phone": """phone telephone tel mobile cell cellphone fax msisdn whatsapp contactnumber callbacknumber callerid
-        telefon telefono""",
-    "card": "cardnumber cardno ccnumber creditcard debitcard pan",
+        landline phonenumber mobilenumber ani""",
+    "card": "cardnumber cardno cardnum ccnumber ccnum creditcard debitcard pan",
     "iban": "iban",
     "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
-        driverlicense driverslicense drivinglicence licensenumber licencenumber nhs aadhaar cpf dni nie bsn pesel
-        personnummer medicare medicaid""",
+        driverlicense driverslicense drivinglicence licensenumber licencenumber nhs medicare medicaid taxnumber taxno
+        taxreference taxfile nationalnumber ninumber socialinsurance identitynumber identitycard idcard iddocument
+        personalnumber personalcode citizenid governmentid govid fiscalcode documentnumber sin tfn ird utr ppsn pps nric
+        hkid aadhaar aadhar cpf dni nie nif bsn pesel curp rut cuit ahv nir cnp oib""",
     "id": """username userid mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
-        lastfourdigit sortcode macaddress""",
-    "address": """address addr street streetname addressline housenumber apartment shipto billto strasse adresse
-        direccion""",
-    "postcode": "zip zipcode postcode postalcode postal plz",
-    "birth_date": "dob birthdate dateofbirth birthday born bornon geburtsdatum",
+        lastfourdigit sortcode macaddress routing aba bban""",
+    "address": """address addr street streetname addressline housenumber apartment shipto billto residence""",
+    "postcode": "zip zipcode postcode postalcode postal eircode",
+    "birth_date": "dob birthdate dateofbirth birthday born bornon",
 }
 _ROLES = {ending: role for role, endings in _ENDINGS.items() for ending in endings.split()}
 _ID_WORDS = words("id uuid guid identifier")
@@ -43,10 +48,13 @@ _CONTAINERS = words("info detail data list history method")
 _MACHINES = words("server host peer network net socket ip mac web contract client source destination local remote")
 _LABELS = words("sku brand title product item model")
 _UNTELLING = words("has is use requires require page next prev continuation cursor max min num total stop eos pad")
+_QUALIFIERS = words("home work office primary secondary alt alternate main daytime evening masked raw formatted full")
 _OWNERS = PEOPLE | RECORDS | words("insurance medical bank routing plate group external crm")
 
 LAST_WORDS = frozenset(
     {*_ROLES, *_ID_WORDS, *_NUMBER_WORDS, *_NAME_PARTS, *_INHERITING, *_LABELS, *PEOPLE, *RECORDS}
+    | _QUALIFIERS
+    | languages.LAST_WORDS
     | words("""name key birth four digit plate license licence security insurance answer hash method by to ies ses
         children people""")
 )
@@ -57,20 +65,24 @@ LAST_WORDS = frozenset(
 def words_of(key: str) -> tuple[str, ...]:
     return tuple(
         singular(word.lower()) if len(word) > 3 or word.lower() == "ids" else word.lower()
-        for word in _WORD.findall(key)
+        for word in _WORD.findall(key if key.isascii() else narrowed(key).decode("latin-1"))
     )
 
 
 @lru_cache(maxsize=8192)
 def role_of(key: str) -> str | None:
+    if role := languages.role_of(key):
+        return role
     own = words_of(key)
+    if len(own) > 1 and own[-1] in _QUALIFIERS and (role := _by_ending(own[:-1])):
+        return role
     if not own or (own[0] in _UNTELLING and own[:2] != ("next", "of") and " " not in key):
         return None
     if own[-1] == "last" and key.endswith("4"):
         return "id"
     last, before = own[-1], own[-2] if len(own) > 1 else ""
     if role := _by_ending(own) or (_by_ending(own[:-1]) if last in _NUMBER_WORDS | _ID_WORDS else None):
-        if last in _ID_WORDS and role in ("address", "secret", "token", "email"):
+        if last in _ID_WORDS and role in ("address", "secret", "token", "key", "email"):
             return "serial"
         return None if role == "address" and before in _MACHINES and "." in key else role
     if last in _ID_WORDS or last in _NUMBER_WORDS:
@@ -80,6 +92,8 @@ def role_of(key: str) -> str | None:
             return "person_name" if before in PEOPLE and before != "client" else "person"
         return "working" if before in THINGS else "bare_name" if not before or " " in key else "maybe_name"
     if last in _NAME_PARTS or last in _INHERITING:
+        if before == "name" and last in _NAME_PARTS:
+            return "name"
         return None if before and before != "name" else "name_part" if last in _NAME_PARTS else "inherited"
     if own[0] in ("get", "find", "fetch", "list"):
         return None  # A tool's name.
@@ -89,6 +103,12 @@ def role_of(key: str) -> str | None:
     if last in _CONTAINERS and before in RECORDS:
         return "record"
     return "record" if last in RECORDS else "working" if last in _LABELS else None
+
+
+def words_before(scan: Scan, start: int) -> tuple[str, ...]:
+    """The key or the last two words before a value."""
+    match = _CONTEXT_BACKWARDS.match(scan.backwards(start, 48))
+    return words_of(match[1][::-1]) if match else ()
 
 
 def subject_of(key: str) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 
 from replaygate.ingest.scrubbing.detect import Detector
 from replaygate.ingest.scrubbing.occurrences import occurrences
@@ -36,21 +37,17 @@ class Scrubber:
         self._scan_repeated = lru_cache(maxsize=256)(self._scan_alone)
 
     def scrub(
-        self, records: Sequence[Record], known: Iterable[Identifier] = (), exempt: Exempt | None = None
+        self, records: Sequence[Record], known: Collection[Identifier] = (), exempt: Exempt | None = None
     ) -> list[tuple[Record, list[Identifier]]]:
         """Scrub the records of one conversation together; give each with the identifiers that it holds.
 
         `known` values are replaced wherever they stand, by the token that they come with.
         """
         reached = [Texts(record) for record in records]
-        conversations: dict[str, Identifier] = {
-            conversation: self.identify(conversation, "id")
-            for record in records
-            for holder in _in_conversation(record)
-            if (conversation := holder.conversation_id) and "pii_" not in conversation
-        }
+        named = {holder.conversation_id for record in records for holder in _in_conversation(record)}
+        conversations = {name: self.identify(name, "id") for name in named if name and "pii_" not in name}
         changes, found = self._scrub(
-            {text: None for texts in reached for text in texts.all},
+            reached[0].all if len(reached) == 1 else {text: None for texts in reached for text in texts.all},
             {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
             [*conversations.values(), *known],
             exempt,
@@ -65,9 +62,10 @@ class Scrubber:
                 if token := tokens.get(before.conversation_id or ""):
                     after.conversation_id = token
                     held.add(token)
-            held |= tokens_in(
-                "".join([text for text in map(changes.get, texts.all, texts.all) if "<" in text or "pii_" in text])
-            )
+            if len(records) == 1 and not known:
+                held.update(found)
+            else:
+                held |= tokens_in("".join(map(changes.get, texts.all, texts.all)))
             scrubbed.append((record, [found[token] for token in sorted(held) if token in found]))
         return scrubbed
 
@@ -92,7 +90,7 @@ class Scrubber:
             for text, is_definition in standing.items()
             if is_definition or len(text) in _CACHED_LENGTHS
         }
-        passage = Passage([*(text for text in texts if text not in repeated), *repeated])
+        passage = Passage([*filterfalse(repeated.__contains__, texts), *repeated])
         scan = self._scan(passage, len(texts) - len(repeated), repeated)
         text = passage.text
 
@@ -112,7 +110,7 @@ class Scrubber:
             others = [
                 f for f in others if (value := text[f[0] : f[1]]) in kinds or not self._is_exempt(value, f[2], exempt)
             ]
-        findings = _apart([*located, *others])
+        findings = _apart([*located, *others]) if others else located
         if scan.kept:
             kept = {position for start, end in scan.kept for position in range(start, end)}
             findings = [finding for finding in findings if finding[0] not in kept or finding[2] == "secret"]

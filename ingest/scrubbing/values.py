@@ -13,19 +13,23 @@ from replaygate.schemas.dates import DATE
 Taker = Callable[[Scan, int, int], None]
 
 POSTCODE = r"(?:\d{5}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?[A-Z]{2})(?![\w])"
-_CODE = r"(?:\d{2,6}(?: \d{2,6}){1,5}(?![\w-])|[A-Za-z0-9](?:[\w-]|[./](?=\d)){0,80}+(?<![_-]))(?!@)"
+_CODE = (
+    r"(?a:(?:(?:[A-Z]{2,4} )?\d{2,6}(?: \d{2,6}){1,5}(?![\w/-])"
+    r"|[A-Za-z0-9](?:[\w-]|[./](?=\d)){0,80}+(?<![_-])))(?![@\xc0-\u024f])"
+)
 _UNQUOTED = {
     role: re.compile(f"#?({pattern})")
     for roles, pattern in {
         "id record serial card": _CODE,
-        "national_id iban": rf"[A-Z]{{2}} ?\d\d(?: ?[A-Z\d]{{2,4}}\b){{2,7}}|{_CODE}",
-        "phone": r"\+?\(?\d(?:[ ().-]{0,2}\d){5,16}",
+        "national_id iban": rf"[A-Z]{{2}} ?\d\d(?: ?[A-Z\d]{{2,4}}\b){{2,7}}(?: [A-HJ-Z]\b)?|{_CODE}",
+        "phone": r"\(?\+?\(?\d(?:(?: [/-] |[ ()./-]{0,2})\d){5,16}",
         "postcode": rf"{POSTCODE}|\d{{4,6}}\b",
-        "birth_date": DATE.pattern,
+        "birth_date": rf"{DATE.pattern}|\d\d?\.? (?:de )?[^\W\d]{{3,10}}\.? (?:de )?\d{{4}}"
+        r"|\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]",
         "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
         r"(?:(?!,? (?:and|but|so|with|which|since|because|if|for|from|to|please|I|my|in|is|instead|now|by|until)\b)"
-        r"[^\n\0\"&<|.!?;*]|(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?= ?[\d,])){5,120}",
-        "secret token cookie": r"(?:(?:Bearer|Basic|Token) )?"
+        r"[^\n\0\"&<|.!?;*]|(?<=\b[A-Za-z]{2})\.|(?<=\b[A-Za-z]{3})\.(?= ?[\d,])){5,120}",
+        "secret token key cookie": r"(?:(?:Bearer|Basic|Token) )?"
         r"(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
     }.items()
     for role in roles.split()
@@ -40,24 +44,14 @@ _MACHINE_ID = re.compile(
 )
 _QUANTITY_AFTER = re.compile(r"%| ?([A-Za-z]+)")
 _AND = re.compile(r"""["'*`]*+(?:, ?(?:and |or )?| and | or | & )["'*`#]*+""")
-_ADDRESS_PIECE = re.compile(r"[^,\n\s][^,\n]*(?<!\s)")
+_ADDRESS_PIECE = re.compile(
+    r"\d{1,4}, [^,\n\d]++|[^,\n\s\d][^,\n\d]*+, \d{1,3}\w?(?![^,\n ])[^,\n]*(?<!\s)|[^,\n\s][^,\n]*(?<!\s)"
+)
+_UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{5}|^[^AEIOUY]{4}|Q[^U]|[JV][^AEIOUYS]")
+_GROUPED = re.compile(r"(?:[A-Z]{2,4} )?\d+(?: \d+)+")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
 _TOWN_AND_POSTCODE = re.compile(rf"(?:^|[^\d\s] )({POSTCODE}|\d{{4,6}}\b)")
-_EMPTY = {
-    "",
-    "null",
-    "none",
-    "n/a",
-    "na",
-    "nil",
-    "unknown",
-    "undefined",
-    "string",
-    "true",
-    "false",
-    "redacted",
-    "0",
-    "-1",
-}
+_EMPTY = {"", *"null none n/a na nil unknown undefined string true false redacted 0 -1".split()}
 
 
 def is_code(value: str) -> bool:
@@ -100,6 +94,9 @@ def _fits_prose(scan: Scan, match: re.Match[str], role: str) -> bool:
         ):
             return False
         return role != "record" or not (len(value) == 4 and value[:2] in ("19", "20"))
+    if value.isalpha() and scan.is_shouted(match.start()) and not _UNPRONOUNCEABLE.search(value):
+        stated = role == "id" and scan.text.endswith((" IS ", ": "), 0, match.start())
+        return stated and is_code(value) and not names.is_other_word(value.lower())
     return is_code(value.replace(" ", "")) or (role == "id" and "_" in value)
 
 
@@ -127,7 +124,7 @@ def _take_id(scan: Scan, start: int, end: int) -> None:
 
 def _take_record(scan: Scan, start: int, end: int) -> None:
     value = scan.text[start:end]
-    if is_code(value.replace(" ", "") if value[:1].isdigit() and value[-1:].isdigit() else value):
+    if is_code(value.replace(" ", "") if " " in value and _GROUPED.fullmatch(value) else value):
         _take("id", 0 if value.isupper() else 3, scan, start, end)
 
 
@@ -160,6 +157,7 @@ def _take_email(scan: Scan, start: int, end: int) -> None:
 
 def take_address(scan: Scan, start: int, end: int) -> None:
     """The street, the flat and the postcode, each by itself, as other fields and prose repeat them. The town stays."""
+    read_to = scan.read_to
     for number, piece in enumerate(_ADDRESS_PIECE.finditer(scan.text, start, end)):
         text = piece[0]
         last_word = text.rpartition(" ")[2].lower().rstrip(".")
@@ -170,9 +168,10 @@ def take_address(scan: Scan, start: int, end: int) -> None:
         elif (
             _DIGIT.search(text)
             or (" " in text and last_word in STREET_TYPES)
-            or (piece.span() == (start, end) and " " in text and not text.islower())
+            or (not number and (" " in text or piece.end() == end) and not text.islower() and not _is_common(text))
         ):
             scan.add(*piece.span(), "address")
+    scan.read_to = read_to
 
 
 def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
@@ -190,13 +189,18 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
             scan.add(start, end, "secret")
 
 
+def _take_key(scan: Scan, start: int, end: int) -> None:
+    if _RANDOM.fullmatch(scan.text, start, end):
+        scan.add(start, end, "secret")
+
+
 def _take_cookie(scan: Scan, start: int, end: int) -> None:
     if "=" in scan.text[start:end] or " " not in scan.text[start:end]:
         scan.add(start, end, "secret")
 
 
 def _note_working(scan: Scan, start: int, end: int) -> None:
-    scan.working.append(scan.text[start:end])
+    scan.working.add(scan.text[start:end])
 
 
 def _note_kept(scan: Scan, start: int, end: int) -> None:
@@ -214,6 +218,7 @@ TAKERS: dict[str, Taker] = {
     "likely_name": names.take_if_likely,
     "person": _take_person,
     "cookie": _take_cookie,
+    "key": _take_key,
     "email": _take_email,
     "address": take_address,
     "secret": partial(_take_secret, 3),

@@ -18,27 +18,31 @@ WORDLIKE_NAMES = _listed("wordlike_names.txt")
 COMMON_WORDS = _listed("common_words.txt")
 """Words that are seldom names."""
 
-PEOPLE = words("""applicant attendee author beneficiary borrower buyer caller candidate cardholder child claimant
-    client clinician companion contact counterparty
-    customer cust dependent doctor driver employee father guardian guest holder
-    husband insured kin member mother nurse owner parent passenger patient pax payee payer person physician
-    policyholder practitioner prescriber recipient requester resident sender shopper signer spouse student subscriber
-    tenant traveler traveller user enduser visitor wife assignee""")
-RECORDS = words("""account acct application appointment bill booking card cart case certificate chart chat claim
-    complaint confirmation contract conversation delivery device dispute encounter enrollment incident invoice itinerary
-    lease line loan loyalty membership meter mortgage order parcel payment policy prescription profile purchase receipt
-    record referral refund rental reservation return rma rx serial session shipment sim statement subscription thread
-    ticket tracking transaction transfer trip txn visit voucher wallet flyer""")
+OTHER_WORDS = _listed("other_words.txt")
+"""More words, places and brands. They are no names by themselves, but may well be part of one."""
+
+PEOPLE = words("""applicant attendee author beneficiary borrower buyer caller candidate cardholder child claimant client
+    clinician companion contact counterparty customer cust dependent doctor driver employee father guardian guest holder
+    husband insured kin member mother nurse owner parent passenger patient pax payee payer person physician policyholder
+    practitioner prescriber recipient requester resident sender shopper signer spouse student subscriber tenant traveler
+    traveller user enduser visitor wife assignee renter lessee debtor creditor depositor guarantor remitter consignee
+    addressee caregiver therapist rider occupant signatory emergency""")
+RECORDS = words("""account acct agreement application appointment bill booking card cart case certificate chart chat
+    claim complaint confirmation contract conversation delivery device dispute encounter enrollment incident invoice
+    itinerary lease line loan loyalty membership meter mortgage order parcel payment policy prescription profile
+    purchase receipt record referral refund rental reservation return rma rx serial session shipment sim statement
+    subscription thread ticket tracking transaction transfer trip txn visit voucher wallet flyer""")
 """What belongs to one person, so that its id leads to them."""
 THINGS = words("""agent aircraft airline airport answer api app article assistant bank branch brand build bundle call
     campaign carrier catalog category channel checkpoint chunk city class clinic cluster commit company completion
     container country coupon course currency dataset department deployment diagnosis discount doc document drug error
     eval event example experiment facility faq feature file fingerprint flight function gate host hotel icd index
     instance item job kb language listing location log menu merchant message model node observation offer operation
-    option org organization package page part plan pod procedure process product project promo promotion prompt
-    property provider question queue rate region request resource response restaurant result role room route rule run
-    schema scope seat section server service shop sku slot source span specialty station status step store tariff task
-    template test tier tool topic trace train type upc ean isbn use variant vendor version warehouse workflow zone""")
+    option org organization package page part plan pod procedure process product project promo promotion prompt property
+    provider question queue rate region request resource response restaurant result role room route rule run schema
+    scope seat section server service shop sku slot source span specialty station status step store tariff task template
+    test tier tool topic trace train type upc ean gtin barcode isbn use variant vendor version warehouse workflow
+    zone""")
 """What the agent works with. Their ids and names stay."""
 QUANTITIES = words("""amount average balance budget charge cost count days discount distance duration fee height hours
     index length limit max miles min minutes ms ns offset percent points port price qty quantity rate rating score seats
