@@ -38,7 +38,8 @@ INTRODUCTIONS = """herr|frau|madame|monsieur|señor|señora|sr.|sra.|signor|sign
 RESIDENCES = """wohne in der|wohne in|wohne am|j'habite|vivo en|moro na|moro em|abito in|woon op|woon aan de|woon aan"""
 LINKS = "ist|lautet|am|est|le|au|es|el|é|è|em|il|op|to|är|это|n°|nº|№"
 UNSPACED_NAME = re.compile(
-    r"(?:我叫|我的名字[是叫]|姓名[是为]|名前は|氏名は|이름은 )([\u4e00-\u9fff]{2,4}|[\u30a0-\u30ff]{2,12}|[가-힣]{2,3}(?=[입이]))"
+    r"(?:我叫|我的名字[是叫]|姓名[是为]|名前は|氏名は|이름은 )"
+    r"([\u4e00-\u9fff]{2,4}|[\u30a0-\u30ff]{2,12}|[가-힣]{2,3}(?=[입이]))"
     r"|([\u4e00-\u9fff]{2,4})と申します"
 )
 
