@@ -43,6 +43,8 @@ class Trial(Struct, kw_only=True):
     """`blocked` at a side effect, `stopped` for want of a recording, `diverged` from the recorded user's turns,
     `crashed` through the agent's own fault, `errored` through ours or the provider's."""
     detail: str = ""
+    met_guard: bool = False
+    """It crashed because the guard stopped what nothing intercepts. The set-up is at fault, so this is no reference."""
     simulated_answers: int = 0
     refused_side_effects: int = 0
     cache_hits: int = 0

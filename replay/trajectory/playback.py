@@ -7,7 +7,7 @@ from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.exchanges import Exchange
 from replaygate.replay.trajectory.model_calls import ModelCalls
 from replaygate.replay.trajectory.take import Take
-from replaygate.replay.trajectory.toolbox import Ended, Toolbox
+from replaygate.replay.trajectory.toolbox import Ended, Guarded, Toolbox
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import dumps
 
@@ -112,7 +112,7 @@ class Playback:
             case protocol.Telemetry():
                 self.take.telemetry.append(event.otlp)
             case protocol.Refused():
-                raise Ended("crashed", f"replay refused {event.what}")
+                raise Guarded(f"replay refused {event.what}")
             case protocol.Acting():
                 for name in event.functions:
                     if name in self._known_tools or name in self._asked_for:
@@ -136,8 +136,7 @@ class Playback:
 
     def _refuse_side_effect(self, name: str, occasion: str) -> None:
         if self._config.changes_state(name):
-            raise Ended(
-                "crashed",
+            raise Guarded(
                 f"{name} is a side effect that nothing intercepts, and {occasion}; put @tool on its function, "
                 f"or set [tools.{name}] side_effect = false",
             )

@@ -12,7 +12,7 @@ from replaygate.replay.trajectory.overrides import Overrides, system_prompts
 from replaygate.replay.trajectory.playback import Playback
 from replaygate.replay.trajectory.processes import PythonAgent
 from replaygate.replay.trajectory.recording import Library
-from replaygate.replay.trajectory.toolbox import Ended, Toolbox
+from replaygate.replay.trajectory.toolbox import Ended, Guarded, Toolbox
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
@@ -67,7 +67,7 @@ class TrajectoryReplayer:
             async with self._agent.conversation(playback) as agent:
                 await Conversation(case, trial, toolbox, playback, self._config.trajectory, self._models).play(agent)
         except Ended as ended:
-            trial.end, trial.detail = ended.end, ended.detail
+            trial.end, trial.detail, trial.met_guard = ended.end, ended.detail, isinstance(ended, Guarded)
         trial.notes += overrides.unused()
         trial.final_state, trial.expected_state = toolbox.states()
         _hide(trial, toolbox.tokenised, disguise)

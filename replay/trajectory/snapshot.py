@@ -40,7 +40,9 @@ class Snapshot:
         self.size = sum(map(len, self._containers)) + len(self._rest[0])
 
     def still_holds(self) -> bool:
-        gc.collect()
+        return self._matches() or (gc.collect() > 0 and self._matches())  # Weak references may point at garbage.
+
+    def _matches(self) -> bool:
         try:
             return self._containers == self._copies and self._rest == self._beside_containers()
         except Exception:  # Something new was put in, which cannot be compared.

@@ -29,6 +29,11 @@ class Ended(Exception):
         self.end, self.detail = end, detail
 
 
+class Guarded(Ended):
+    def __init__(self, detail: str) -> None:
+        super().__init__("crashed", detail)
+
+
 class Toolbox:
     def __init__(self, case: Case, trial: Trial, config: Config, library: Library, disguise: Disguise) -> None:
         self._case = case

@@ -146,7 +146,7 @@ UNWRAPPED = """
 def test_a_tool_that_nobody_wrapped_can_neither_connect_nor_start_a_process(service):
     ways = "socket name connect_ex datagram asyncio urllib run system spawn fork multiprocessing".split()
     for trial in replay(UNWRAPPED, *cases(*ways), config=SIMULATE):
-        assert trial.end == "crashed" and trial.detail.startswith("replay refused"), trial.case_id
+        assert trial.end == "crashed" and trial.met_guard and trial.detail.startswith("replay refused"), trial.case_id
     assert not service() and not Path("ran").exists()
 
 
