@@ -39,18 +39,23 @@ async def measure(traces: Path, size: int, latency: float, in_flight: int, folde
         "XDG_CACHE_HOME": f"{folder}/cache",
     }
 
-    async def run(*words: object) -> float:
-        began, command = time.perf_counter(), [sys.executable, "-m", "replaygate.cli", *map(str, words)]
+    async def run(*words: object) -> tuple[float, float]:
+        """Seconds of wall time and of CPU, start-up included."""
+        command = [sys.executable, "-m", "replaygate.cli", *map(str, words)]
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         await asyncio.to_thread(subprocess.run, command, cwd=folder, env=environment, check=True, capture_output=True)
-        return time.perf_counter() - began
+        return time.perf_counter() - began, sum(os.times()[2:4]) - used
 
     Path(folder, "replaygate.toml").write_text(f"[replay]\nconcurrency = {in_flight}\n")
     await run("import", traces)
     await run("freeze", "--size", size)
-    seconds = await run("baseline", "--model", "openai:slow")
+    for name in ("baseline", "gate"):
+        requests = 0
+        seconds, cpu = await run(name, "--model", "openai:slow")
+        ideal = requests * latency / in_flight
+        excess = f"; ideal {ideal:.1f} s, {seconds / ideal - 1:+.1%}" if ideal else ""
+        click.echo(f"{name}: {requests} requests in {seconds:.1f} s, {cpu:.1f} s of CPU{excess}")
     await runner.cleanup()
-    ideal = requests * latency / in_flight
-    click.echo(f"{requests} requests in {seconds:.1f} s with start-up; ideal {ideal:.1f} s; {seconds / ideal - 1:+.1%}")
 
 
 @click.command(help=__doc__)

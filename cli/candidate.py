@@ -1,6 +1,7 @@
 """The options that name a candidate, and what a user sees while it is replayed."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +10,14 @@ from typing import Any
 
 import click
 
+from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.bench import Bench, Progress, unreported
 from replaygate.replay.estimate import estimate
 from replaygate.replay.providers.pool import split_model
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate, Mode
 
@@ -53,7 +56,7 @@ def candidate_options(command: Callable[..., None]) -> Callable[..., None]:
             mode=implied,
             model=model,
             prompt=read_part(prompt),
-            tools=read_part(tools),
+            tools=_read_tools(tools),
             agent=agent,
             command=agent_command,
             directory=str(Path.cwd()),
@@ -96,4 +99,19 @@ def read_part(path: Path | None) -> str | None:
         raise UserError(f"{path} is not UTF-8; save it as UTF-8.") from None
     if text is not None and not text.strip():
         raise UserError(f"{path} is empty; fill it, or leave its option out.")
+    return text
+
+
+def _read_tools(path: Path | None) -> str | None:
+    if (text := read_part(path)) is None:
+        return None
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not JSON ({error.msg} on line {error.lineno}); mend it.") from None
+    if (tools := read_tools(text)) is None:
+        raise UserError(f"{path} holds no tool definitions; give a JSON array of them.")
+    for tool in tools.parts:
+        if not isinstance(parsed(tool.content).get("parameters", {}), dict):
+            raise UserError(f"{path}: the parameters of {tool.name} are not a JSON Schema; mend them.")
     return text

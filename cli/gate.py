@@ -37,6 +37,6 @@ def command(
         gate = Gate(reference, replace(bench, executor=executor), cache=cache, advisory=advisory)
     if gate.settled:
         conclude(gate.settled, folder)
-    with replaying(bench) as progress:
+    with replaying(gate.bench, gate.bench.config.gate.repeats) as progress:
         report = asyncio.run(gate.run(progress))
     conclude(report, folder)

@@ -31,9 +31,10 @@ _SLACK = {"steps": 6, **dict.fromkeys(_ALWAYS_KNOWN, 3)}
 _MOST_ARGUMENTS = 24
 _SOME_TEXT = "some words"
 
-_USUAL = "SELECT min_by(trace_id, hash(trace_id), 300), count(*) FROM runs"
+# The latest runs lie together, so few row groups are read for them.
+_USUAL = "SELECT max_by(trace_id, (start_ns, trace_id), 300), count(*) FROM runs"
 _EXTREME = """
-SELECT max_by(trace_id, COLUMNS(* EXCLUDE trace_id), 10) FROM (
+SELECT max_by(trace_id, COLUMNS(* EXCLUDE trace_id), 5) FROM (
     SELECT trace_id, model_calls, retries, tool_errors, latency_ms, coalesce(input_tokens, 0) AS tokens,
         len(calls) AS call_count, len(calls) - len(list_distinct(calls)) AS repeats
     FROM (SELECT *, string_split(trajectory, ' > ') AS calls FROM runs)
@@ -77,7 +78,7 @@ class Survey:
     runs: int
     tools: list[Tool]
     spent: dict[str, tuple[float, float]]
-    """For each budget that was recorded, the 99th percentile of a sample and the most that was seen."""
+    """For each budget that was recorded, the 99th percentile of the latest runs and the most that was seen."""
     model: str | None = None
     """That of the latest runs, as `--model` takes it."""
 
@@ -151,7 +152,8 @@ def _lines(found: Survey) -> Iterator[str]:
         else:
             yield "side_effect = true  # REVIEW: counted as a write, since the name does not suggest a read."
         if tool.calls and tool.match_on:
-            yield f"match_on = [{', '.join(map(_string, tool.match_on))}]"
+            line = f"match_on = [{', '.join(map(_string, tool.match_on))}]"
+            yield line if looks_read_only(tool.name) else f"# {line}  # Unless it is set, a new argument counts too."
 
 
 def _budget(name: str, usual: float, most: float) -> str:

@@ -28,7 +28,7 @@ def estimate(candidate: Candidate, cases: Sequence[Case], repeats: int) -> Itera
     price = "at an unknown price" if None in each.values() else f"about ${total:,.2f}"
     times = "once" if repeats == 1 else f"{repeats} times"
     yield (
-        f"Estimate: replaying {len(cases)} cases {times} takes {requests.total():,} requests "
+        f"Estimate: replaying {len(cases)} cases {times} takes up to {requests.total():,} requests "
         f"and {sent.total() + got.total():,} tokens, {price}."
     )
     yield from (f"{count} steps will be skipped: {cause}." for cause, count in Counter(skipped).items() if cause)

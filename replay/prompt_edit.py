@@ -65,7 +65,11 @@ class PromptEdit:
         return recorded in self._edited
 
     def applied_to(self, recorded: str | None) -> str:
-        return self._text if recorded is None else self._edited.get(recorded, recorded)
+        if recorded is None:
+            return self._text
+        # The line end that an editor adds to a file is no edit.
+        edited = self._edited.get(recorded, recorded)
+        return recorded if edited.strip() == recorded.strip() else edited
 
     def _place_holders(self, base: str) -> None:
         new = self._new

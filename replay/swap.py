@@ -8,7 +8,6 @@ from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.prompt_edit import PromptEdit
 from replaygate.replay.prompt_slots import SHARED_IN_A_FAMILY, likeness
 from replaygate.schemas.case import Case
-from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Step
 from replaygate.schemas.trial import Candidate
@@ -26,8 +25,6 @@ class Swap:
         steps = [step for case in cases for run in case.runs for step in run.steps]
         steps.sort(key=lambda step: (step.depth, step.start_ns))
         self._tools = None if tools is None else read_tools(tools)
-        if tools is not None and self._tools is None:
-            raise UserError("--tools holds no tool definitions; give a JSON array of them.")
         self._replaced_tools = _replaced_by(self._tools, steps) if self._tools else set()
         self._blocks, recorded = _edited_blocks(prompt, steps) if prompt is not None else (_ALL_BLOCKS, [])
         self._edit = None if prompt is None else PromptEdit(prompt, recorded)

@@ -22,12 +22,14 @@ from replaygate.replay.drift.history import (
 from replaygate.replay.drift.shifts import compare
 from replaygate.replay.reports.wording import counted
 from replaygate.schemas.case import Case
+from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.scores import Result
 from replaygate.scoring.embeddings import embed
 from replaygate.scoring.models import ModelError
+from replaygate.scoring.overrides import expectations_of
 from replaygate.scoring.readings import error_in, is_clean
 from replaygate.scoring.scorer import scoring_hash
 
@@ -68,9 +70,17 @@ def night_of(
         night.skipped.append("centroid distance: set `[judge] embeddings` to measure it")
     if not config.judge.model:
         night.skipped.append("judge score: set `[judge] model` to measure it")
+    if lost := [case.id for case in bench.cases if not _is_checked(case, by_case[case.id], config)]:
+        failure = failure or f"{counted(len(lost), 'safety case')} could not be measured, such as {lost[0][:12]}"
     compare(night, earlier, baseline, config.drift)
     night.status, night.reason = _conclusion(night, failure)
     return night
+
+
+def _is_checked(case: Case, result: Result, config: Config) -> bool:
+    """The few errors that a night tolerates may not include a safety case."""
+    outcomes = {score.outcome for score in result.scores if score.safety}
+    return not expectations_of(case, config).safety or outcomes <= {"passed", "failed"}
 
 
 def _measured(results: Sequence[Result]) -> Measured:

@@ -5,7 +5,7 @@ from typing import Any
 import anthropic
 
 from replaygate.replay.providers.provider import Provider
-from replaygate.replay.providers.wire import media_of
+from replaygate.replay.providers.wire import definition_of, media_of
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part
@@ -98,6 +98,6 @@ def _block(part: Part) -> dict[str, Any] | None:
     return {"type": "text", "text": part.content} if part.content.strip() else None
 
 
-def _tool(definition: Part) -> dict[str, Any]:
-    body = parsed(definition.content)
-    return {"name": definition.name, "input_schema": {"type": "object"} | body.pop("parameters", {}), **body}
+def _tool(tool: Part) -> dict[str, Any]:
+    definition = definition_of(tool)
+    return {"input_schema": definition.pop("parameters", {"type": "object"}), **definition}

@@ -7,9 +7,9 @@ from typing import Any
 import openai
 
 from replaygate.replay.providers.provider import Provider
-from replaygate.replay.providers.wire import media_of
+from replaygate.replay.providers.wire import definition_of, media_of
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.jsontext import as_text, parsed
+from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.messages import Message, Part
 from replaygate.scoring.models import Reply
 
@@ -60,11 +60,7 @@ class OpenAIChat(Provider):
 
 @lru_cache(maxsize=64)
 def _tools(tools: Message) -> list[dict[str, Any]]:
-    functions = [{"name": tool.name, **parsed(tool.content)} for tool in tools.parts]
-    for function in functions:
-        if "parameters" in function and "type" not in function["parameters"]:
-            function["parameters"] = {"type": "object", "properties": {}} | function["parameters"]
-    return [{"type": "function", "function": function} for function in functions]
+    return [{"type": "function", "function": definition_of(tool)} for tool in tools.parts]
 
 
 def _messages(message: Message) -> Iterator[dict[str, Any]]:

@@ -72,6 +72,15 @@ class Wire:
         return sent
 
 
+def definition_of(tool: Part) -> dict[str, Any]:
+    """Providers insist that parameters are described as an object, even where there are none."""
+    definition = {"name": tool.name, **parsed(tool.content)}
+    if "parameters" in definition:
+        schema = own if isinstance(own := definition["parameters"], dict) else {}
+        definition["parameters"] = schema if "type" in schema else {"type": "object", "properties": {}} | schema
+    return definition
+
+
 def flaw_of(prompt: list[Message]) -> str | None:
     """Why no provider would take the prompt. Inventing a result to mend it would test something else."""
     waiting: list[Part] = []

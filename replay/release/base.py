@@ -49,7 +49,8 @@ def reference_at(base: str | None) -> Iterator[Reference]:
         operational = own.replay.model_dump(include=OPERATIONAL)
         config = config.model_copy(update={"replay": config.replay.model_copy(update=operational)})
         changes = [*_setting_changes(config, own), *_suite_changes(committed, folder)]
-        note = f"suite, baseline, thresholds and judge are those of {base} ({commit[:12]})"
+        named = commit[:12] if commit.startswith(base) else f"{base} ({commit[:12]})"
+        note = f"suite, baseline, thresholds and judge are those of {named}"
         yield Reference(config, open_suite(committed), changes, [note])
 
 

@@ -100,6 +100,7 @@ def test_a_spending_cap_holds_and_ends_inconclusive(cli, shop_suite, model):
         (["--model", "gpt-4o"], "openai:NAME"),
         (["--mode", "trajectory"], "--agent"),
         (["--tools", "golden/manifest.json"], "no tool definitions"),
+        (["--tools", __file__], "line 1"),
     ],
 )
 def test_a_bad_candidate_gets_one_line(cli, shop_suite, words, cause):

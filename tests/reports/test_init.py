@@ -26,7 +26,7 @@ def test_the_draft_passes_an_unchanged_agent(cli, shop_store, model):
     config = load_config()
     assert config.replay.side_effects == "simulate"
     assert {name: (tool.side_effect, tool.match_on) for name, tool in config.tools.items()} == {
-        "issue_refund": (True, ("amount", "order_id")),
+        "issue_refund": (True, None),
         "get_order": (False, ("order_id",)),
     }
     assert config.budgets.retries > cli.sql("SELECT max(retries) AS most FROM runs")[0]["most"]
@@ -64,7 +64,8 @@ def test_any_name_survives_and_an_unclear_one_is_a_write(name, argument):
     tool = Tool(name, calls=1)
     tool.note({argument: 1})
     config = parse_config(config_text(Survey(1, [tool], {})).encode(), "draft")
-    assert list(config.tools) == [name] and config.tools[name].match_on == (argument,)
+    assert list(config.tools) == [name]
+    assert config.tools[name].match_on == ((argument,) if looks_read_only(name) else None)
     assert config.tools[name].side_effect != looks_read_only(name)
 
 
