@@ -1,7 +1,7 @@
 """Works out what must be written, given new spans and what the store holds of their traces and conversations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from replaygate.ingest.index import Index, Search
@@ -23,7 +23,8 @@ class Plan:
     search: Search
     held: set[Revision]
     """What the search found. The plan is void once it finds anything else."""
-    scrubbed: Scrubbed = field(default_factory=list)
+    keep: Callable[[Trace, list[Identifier]], None]
+    """Gets each trace that must be written, as soon as it is scrubbed."""
     failed: dict[str, Exception] = field(default_factory=dict)
 
 
@@ -46,14 +47,16 @@ class Amender:
         name = trace.conversation_id
         return name if not name or tokens_in(name) else self._scrubber.identify(name, "id").token
 
-    def plan(self, manifest: Manifest, traces: Sequence[Trace]) -> Plan:
+    def plan(
+        self, manifest: Manifest, traces: Sequence[Trace], keep: Callable[[Trace, list[Identifier]], None]
+    ) -> Plan:
         keys = {key for t in traces for key in (t.trace_id, t.conversation_id, self.conversation_of(t)) if key}
         search = Search(self._index, keys)
         stored = self._vault(places := search.places(manifest))
         if more := {entry.conversation for entry in stored.values() if entry.conversation} - keys:
             search = Search(self._index, keys | more)
             stored = self._vault(places := search.places(manifest))
-        plan = Plan(search, revisions_in(places))
+        plan = Plan(search, revisions_in(places), keep)
 
         conversations, turns = defaultdict(list), defaultdict(list)
         for trace in self._with_stored_spans(traces, places, stored):
@@ -128,7 +131,8 @@ class Amender:
                 plan.failed |= {trace.trace_id: error for trace in members}
                 return []
             return self._scrub(sound, known, plan) if sound else []
-        plan.scrubbed += scrubbed
+        for trace, found in scrubbed:
+            plan.keep(trace, found)
         return scrubbed
 
 

@@ -1,15 +1,14 @@
 """Holds traces until they are written, and knows how much memory they take."""
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import zstandard
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from replaygate.ingest.limits import MAX_SPANS_PER_TRACE
 from replaygate.ingest.otlp import Request
+from replaygate.ingest.pending import RECORD_BYTES, TRACE_BYTES, Pending, Shelved
 from replaygate.ingest.reading.spans import TraceReader, records_of
 from replaygate.ingest.writer import Writer, Written
 
@@ -18,54 +17,12 @@ BATCH_BYTES = 32 * 2**20
 OPEN_BYTES = 64 * 2**20
 """What unfinished traces may hold. Past it the idlest are compressed, and then written early to be amended later."""
 _BATCH_RECORDS = 6000
-_RECORD_BYTES, _TRACE_BYTES = 1024, 4096
+_PARENT_IS_REMOTE = 0x200
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
 NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id, and values may nest 30 deep"
 TOO_LONG = f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records; start a new trace for each task"
-
-
-@dataclass(slots=True)
-class Pending:
-    state: TraceReader | bytes
-    """Pickled and compressed while memory is short. The bytes never leave this process."""
-    first_seen: float
-    position: int
-    """The journal file that has its first span."""
-    room: int
-    """How many more spans it may get."""
-    last_seen: float = 0.0
-    records: int = 0
-    weight: int = 0
-    """The most that its reader holds: the size of its records, until compressing it has shown better."""
-    has_root: bool = False
-    ends_with_root: bool = False
-    last_end: int = 0
-    steps_back: int = 0
-    """How many spans ended before the one that came before them. An exporter sends spans as they end."""
-
-    @property
-    def is_shuffled(self) -> bool:
-        return 4 * self.steps_back > self.records
-
-    @property
-    def looks_whole(self) -> bool:
-        return self.ends_with_root and not self.is_shuffled
-
-    @property
-    def held(self) -> int:
-        return len(self.state) + _RECORD_BYTES if isinstance(self.state, bytes) else self.weight
-
-    def reader(self) -> TraceReader:
-        return pickle.loads(zstandard.decompress(self.state)) if isinstance(self.state, bytes) else self.state
-
-    def compress(self) -> None:
-        if not isinstance(self.state, bytes):
-            pickled = pickle.dumps(self.state, pickle.HIGHEST_PROTOCOL)
-            # Copied, because zstandard's result keeps all the room that the worst case would have needed.
-            self.state = bytes(memoryview(zstandard.compress(pickled, 1)))
-            self.weight = _TRACE_BYTES + len(pickled) * 3 // 2 + self.records * _RECORD_BYTES
 
 
 @dataclass
@@ -98,34 +55,40 @@ class Assembler:
             trace_id = record.trace_id
             if (pending := self.pending.get(trace_id)) is None:
                 room = MAX_SPANS_PER_TRACE - self._large.get(trace_id, 0)
-                pending = Pending(TraceReader(trace_id.hex()), now, position, room, weight=_TRACE_BYTES)
-            if not isinstance(reader := pending.state, TraceReader):
-                self.weight += pending.weight - pending.held
-                self.fresh += pending.weight // 2
-                reader = pending.state = pending.reader()
-            if limited and len(reader.spans) >= pending.room:
+                pending = Pending(TraceReader(trace_id.hex()), now, position, room)
+            state = pending.state
+            if (
+                limited
+                and pending.records >= pending.room
+                and (isinstance(state, Shelved) or len(state.spans) >= pending.room)
+            ):
                 taken.reasons.add(TOO_LONG)
                 continue
             try:
-                add(reader, record, resource, scope)
+                if isinstance(state, Shelved):
+                    state.add(record, resource, scope)
+                    has_root = pending.has_root or (is_span and _is_root(record))
+                else:
+                    add(state, record, resource, scope)
+                    has_root = state.has_root
             except Exception as error:
                 taken.reasons.add(_unreadable(error))
                 continue
             self.pending[trace_id] = pending
             pending.last_seen = now
-            pending.ends_with_root = reader.has_root and not pending.has_root and pending.records > 0
-            pending.has_root = reader.has_root
+            pending.ends_with_root = has_root and not pending.has_root and pending.records > 0
+            pending.has_root = has_root
             if is_span:
                 pending.steps_back += (end := record.end_time_unix_nano) < pending.last_end
                 pending.last_end = end
             pending.records += 1
-            pending.weight += (weight := record.ByteSize() + _RECORD_BYTES)
+            pending.weight += (weight := record.ByteSize() + RECORD_BYTES)
             added += weight
             taken.accepted += 1
         if with_ids < total:
             taken.reasons.add(NO_IDS)
         taken.rejected = total - taken.accepted
-        added += (len(self.pending) - traces) * _TRACE_BYTES
+        added += (len(self.pending) - traces) * TRACE_BYTES
         self.weight += added
         self.fresh += added
         return taken
@@ -185,6 +148,10 @@ def _readable(request: Request, taken: Taken) -> Iterator[tuple[Any, str, str]]:
         yield from records_of(request)
     except Exception as error:
         taken.reasons.add(_unreadable(error))
+
+
+def _is_root(span: Any) -> bool:
+    return not any(span.parent_span_id) or bool(span.flags & _PARENT_IS_REMOTE)
 
 
 def _unreadable(error: Exception) -> str:

@@ -94,7 +94,7 @@ def merge(store: Store, segments: Sequence[Segment], edit: Edit | None = None) -
     try:
         merged = [segment] if (segment := merge_segments(files, segments, edit)) else []
     except Exception:
-        if present(latest(files)):
+        if present(now := latest(files)) and now.sweeps == basis.sweeps:
             raise
         return False
     return commit_added(files, merged, change, basis)

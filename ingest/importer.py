@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from replaygate.ingest.assembler import BATCH_BYTES, NO_IDS, Assembler, Pending, write_batch
+from replaygate.ingest.assembler import BATCH_BYTES, NO_IDS, Assembler, write_batch
 from replaygate.ingest.compaction import delete, merge, purge
 from replaygate.ingest.files import files_in, requests_in
+from replaygate.ingest.pending import Pending
 from replaygate.ingest.tasks import StoreAddress, run_tasks
 from replaygate.ingest.tuning import tune_process
 from replaygate.ingest.upkeep import crowded

@@ -47,6 +47,10 @@ class Upkeep:
             self._swept = now
             sweep(self._store, ORPHAN_SECONDS)
 
+    def after_crash(self) -> None:
+        """Files that it left uncommitted may show what a later span reveals, and no purge would find them."""
+        sweep(self._store, 0)
+
     def finish(self) -> None:
         purge(self._store)
         self._delete_retired(math.inf)

@@ -2,9 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -17,9 +19,11 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.ingest.tombstones import Tombstones
 from replaygate.schemas.config import Config
 from replaygate.schemas.store.manifest import Manifest, Segment, latest
+from replaygate.schemas.store.rows import Rows, to_tables
 from replaygate.schemas.store.segments import write_segment
 from replaygate.schemas.store.store import Store
-from replaygate.schemas.store.tables import Snapshot, to_tables
+from replaygate.schemas.store.tables import Snapshot
+from replaygate.schemas.tokens import Identifier
 from replaygate.schemas.trace import Trace
 
 _AMENDED_PER_COMMIT = 500
@@ -35,6 +39,24 @@ class Written:
     """How many the store now holds, for each trace that was new or had changed."""
     failed: dict[str, Exception] = field(default_factory=dict)
     """The traces that our own code raised on. Trying again would not help, and the others are written."""
+
+
+class _Draft(NamedTuple):
+    tables: dict[str, dict[str, pa.Table]]
+    """For each day."""
+    written: Written
+
+
+class _Unfit(Exception):
+    """Some trace of a batch has a value that its column cannot hold."""
+
+
+@contextmanager
+def _converting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Unfit from error
 
 
 class Writer:
@@ -78,42 +100,40 @@ class Writer:
     def _attempt(self, traces: Sequence[Trace], written: Written) -> bool:
         """False if another writer has touched one of these traces or conversations meanwhile."""
         self._tombstones.refresh()
-        plan = self._store.consistently(lambda manifest: self._amender.plan(manifest, traces))
-        days = self._snapshots(plan)
-        tables = {day: self._tables(snapshots, plan.failed) for day, snapshots in days.items()}
-        snapshots = [snapshot for own in days.values() for snapshot in own]
-        sizes = {snapshot.trace.trace_id: len(snapshot.trace.spans) for snapshot in snapshots}
-        if snapshots and not self._commit({day: own for day, own in tables.items() if days[day]}, sizes, plan):
+        try:
+            plan, draft = self._store.consistently(lambda manifest: self._draft(manifest, traces, careful=False))
+        except _Unfit:
+            plan, draft = self._store.consistently(lambda manifest: self._draft(manifest, traces, careful=True))
+        if draft.tables and not self._commit(draft.tables, draft.written.spans, plan):
             return False
-        written.readiness += [snapshot.run.readiness for snapshot in snapshots if snapshot.run]
-        written.spans |= sizes
-        written.failed |= plan.failed
+        written.readiness += draft.written.readiness
+        written.spans |= draft.written.spans
+        written.failed |= plan.failed | draft.written.failed
         return True
 
-    def _snapshots(self, plan: Plan) -> dict[str, list[Snapshot]]:
-        days = defaultdict(list)
-        for trace, found in plan.scrubbed:
+    def _draft(self, manifest: Manifest, traces: Sequence[Trace], careful: bool) -> tuple[Plan, _Draft]:
+        """When `careful`, each trace is first converted alone, to find those that no table can hold."""
+        vault, written = self._store.keys.vault, Written()
+        days: dict[date, Rows] = defaultdict(lambda: Rows(vault))
+
+        def keep(trace: Trace, found: list[Identifier]) -> None:
             try:
                 start = next((span.start_ns for span in trace.spans if span.start_ns), 0)
+                day = date(1970, 1, 1) + timedelta(start // _DAY_NS)
                 snapshot = Snapshot(trace, run_of(trace), self._tombstones.applied(trace, found))
-                days[start // _DAY_NS].append(snapshot)
-            except Exception as error:
-                plan.failed[trace.trace_id] = error
-        return {(date(1970, 1, 1) + timedelta(day)).isoformat(): own for day, own in days.items()}
-
-    def _tables(self, snapshots: list[Snapshot], failed: dict[str, Exception]) -> dict[str, pa.Table]:
-        """Snapshots that no table can hold move from the list to `failed`."""
-        vault = self._store.keys.vault
-        try:
-            return to_tables(snapshots, time.time_ns(), vault)
-        except Exception:
-            for snapshot in snapshots:
-                try:
+                if careful:
                     to_tables([snapshot], 0, vault)
-                except Exception as error:
-                    failed[snapshot.trace.trace_id] = error
-        snapshots[:] = [snapshot for snapshot in snapshots if snapshot.trace.trace_id not in failed]
-        return to_tables(snapshots, time.time_ns(), vault)
+            except Exception as error:
+                written.failed[trace.trace_id] = error
+                return
+            with _converting():
+                days[day].add(snapshot)
+            written.spans[trace.trace_id] = len(trace.spans)
+            written.readiness += [snapshot.run.readiness] if snapshot.run else []
+
+        plan = self._amender.plan(manifest, traces, keep)
+        with _converting():
+            return plan, _Draft({day.isoformat(): rows.tables(time.time_ns()) for day, rows in days.items()}, written)
 
     def _commit(self, days: dict[str, dict[str, pa.Table]], trace_ids: Collection[str], plan: Plan) -> bool:
         files, added = self._store.files, []

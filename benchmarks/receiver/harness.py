@@ -1,6 +1,7 @@
 """Starts servers on loopback, sends them traffic, and reads what they cost. Linux only."""
 
 import http.client
+import itertools
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import grpc
+from traffic import in_lap
 
 SERVICE = "opentelemetry.proto.collector.{}.v1.{}Service"
 CONNECTIONS = 4
@@ -38,12 +40,9 @@ class Project:
         words = [sys.executable, "-m", "replaygate.cli", *map(str, words)]
         return subprocess.Popen(words, cwd=self.folder, env=self.env, **options)
 
-    def start_receiver(self):
-        return self.start("serve", "--grpc", self.grpc, "--http", self.http)
-
     @contextmanager
     def serving(self):
-        with self.start_receiver() as process:
+        with self.start("serve", "--grpc", self.grpc, "--http", self.http) as process:
             try:
                 if not process.stdout.readline():
                     raise RuntimeError("the receiver did not start")
@@ -127,16 +126,17 @@ def over_http(address, headers=()):
         yield post
 
 
-def send(folder, connect, connections=CONNECTIONS):
-    """Send each file until it is acknowledged."""
-    paths = iter(sorted(folder.iterdir()))
+def send(folder, connect, connections=CONNECTIONS, laps=1):
+    """Send each file until it is acknowledged. Each lap has traces and conversations of its own."""
+    paths = itertools.product(range(laps), sorted(folder.iterdir()))
 
     def work(_):
         with connect() as post:
-            for path in paths:
+            for lap, path in paths:
+                body = in_lap(path.read_bytes(), lap)
                 for _ in range(600):
                     with suppress(Refused):
-                        post(path.name, path.read_bytes())
+                        post(path.name, body)
                         break
                     time.sleep(0.2)
                 else:

@@ -1,4 +1,4 @@
-"""Measures the receiver and `import`, and prints every figure of docs/receiver.md."""
+"""Measures the receiver and `import`, and prints the table of docs/receiver.md."""
 
 import json
 import multiprocessing
@@ -11,7 +11,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from harness import SERVICE, Project, cpu_of_session, disk_bytes, finished, free
 from kills import kills
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-PARTS = ("speed", "mlflow", "growth", "import", "shapes", "delay", "kills")
+PARTS = ("speed", "http", "growth", "import", "shapes", "delay", "kills")
 EXISTING = click.Path(exists=True, path_type=Path, resolve_path=True)
 
 
@@ -39,16 +39,18 @@ class Cost(NamedTuple):
     disk: int
     spans: int
 
-    def __str__(self):
-        return (
-            f"{self.spans / self.cpu:7,.0f} spans/CPU-s, {self.peak} MB, {self.disk / self.spans:,.0f} B/span on disk"
-        )
+
+def row(name, cost=None, remark=""):
+    figures = (
+        (f"{cost.spans / cost.cpu:,.0f}", f"{cost.peak} MB", f"{cost.disk / cost.spans:,.0f} B") if cost else [""] * 3
+    )
+    click.echo(f"| {' | '.join([name, *figures, remark])} |")
 
 
 class Bench:
-    def __init__(self, conversations, scratch, runs, requests):
+    def __init__(self, conversations, scratch, runs):
         self.conversations, self.scratch, self.runs = conversations, scratch, runs
-        self.plain = counted(requests) if requests else self.build(runs)
+        self.plain = self.build(runs)
         self.idle = 0
         self.idle = min(self.receive(Traffic(Path(tempfile.mkdtemp(dir=scratch)), 0, 0)).cpu for _ in range(2))
 
@@ -56,52 +58,56 @@ class Bench:
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / shape
         return Traffic(folder, *traffic.build(self.conversations, folder, runs, shape))
 
-    def receive(self, sent, http=False):
+    def receive(self, sent, http=False, laps=1):
         """From start to clean exit, less what an idle receiver takes for that."""
         project = Project(self.scratch)
         with project.serving() as process:
-            send(sent.folder, partial(over_http, project.http) if http else partial(over_grpc, project.grpc))
+            send(sent.folder, partial(over_http, project.http) if http else partial(over_grpc, project.grpc), laps=laps)
             process.terminate()
             cpu, peak = finished(process)
-        return checked(project, sent, cpu - self.idle, peak)
+        return checked(project, sent.spans * laps, cpu - self.idle, peak)
+
+    @cached_property
+    def by_grpc(self):
+        return sorted(self.receive(self.plain) for _ in range(3))[1]
 
     def speed(self):
-        ours = sorted(self.receive(self.plain) for _ in range(3))[1]
-        floor = median(bare_receive(self.plain) for _ in range(3))
-        click.echo(f"gRPC           {ours}; {ours.cpu / floor:.1f}x the CPU of only receiving and parsing")
-        click.echo(f"HTTP           {self.receive(self.plain, http=True)}")
+        times = self.by_grpc.cpu / median(bare_receive(self.plain) for _ in range(3))
+        row(f"{self.runs:,} runs over gRPC", self.by_grpc, f"{times:.1f} times the CPU of only receiving and parsing")
 
-    def mlflow(self, program):
+    def http(self, mlflow):
         """MLflow gets the first tenth of the traffic, which spares it a large database."""
         paths, few = sorted(self.plain.folder.iterdir()), Path(tempfile.mkdtemp(dir=self.scratch))
         for path in paths[: len(paths) // 10 + 2]:
             shutil.copy(path, few)
-        theirs, ours = mlflow_rate(program, counted(few), self.scratch), self.receive(self.plain, http=True)
-        click.echo(f"MLflow         {theirs:7,.0f} spans/CPU-s; ours is {ours.spans / ours.cpu / theirs:.1f}x that")
+        ours, remark = self.receive(self.plain, http=True), ""
+        if mlflow:
+            theirs = mlflow_rate(Path(mlflow).absolute(), counted(few), self.scratch)
+            remark = f"{ours.spans / ours.cpu / theirs:.1f} times MLflow's {theirs:,.0f} with SQLite"
+        row("The same over HTTP", ours, remark)
 
     def growth(self):
-        for runs in (self.runs, 10 * self.runs):
-            click.echo(f"{runs:6} runs    {self.receive(sent := self.build(runs))}")
-            shutil.rmtree(sent.folder)
+        cost = self.receive(self.plain, laps=10)
+        row(f"{10 * self.runs:,} runs", cost, f"{cost.cpu / 10 / self.by_grpc.cpu:.2f} times the CPU per span")
 
     def imports(self):
         cores = os.sched_getaffinity(0)
-        for used in ({min(cores)}, cores):
+        for name, used in (("one core", {min(cores)}), (f"{len(cores)} cores", cores)):
             project, began = Project(self.scratch), time.monotonic()
             os.sched_setaffinity(0, used)
             process = project.start("import", self.plain.folder)
             os.sched_setaffinity(0, cores)
             cpu, peak = finished(process)
-            rate = self.plain.spans / (time.monotonic() - began)
-            click.echo(f"import, {len(used)} core {checked(project, self.plain, cpu, peak)}; {rate:,.0f} spans/s")
+            remark = f"{self.plain.spans / (time.monotonic() - began):,.0f} spans a second, start included"
+            row(f"`import` on {name}", checked(project, self.plain.spans, cpu, peak), remark)
 
     def shapes(self):
-        plain = None
-        for shape in traffic.SHAPES:
-            sent = self.build(self.runs, shape)
+        """Only shuffling gets harder with the number of runs, so the others have a fifth of them."""
+        plain = self.by_grpc.cpu / self.plain.size
+        for shape, name in traffic.SHAPES.items():
+            sent = self.build(self.runs if shape == "shuffled" else self.runs // 5, shape)
             cost = self.receive(sent, http=shape in ("json", "gzip"))
-            plain = plain or cost.cpu / sent.size
-            click.echo(f"{shape:14} {cost}; {cost.cpu / sent.size / plain:.1f}x plain per byte")
+            row(name, cost, f"{cost.cpu / sent.size / plain:.1f} times the CPU per byte")
             shutil.rmtree(sent.folder)
 
     def delay(self):
@@ -111,11 +117,12 @@ class Bench:
             began = time.monotonic()
             while project.count("spans") < sent.spans:
                 continue
-            click.echo(f"Queryable      {time.monotonic() - began:.1f} s after the last span of a burst")
+            row("A burst at full speed", remark=f"Queryable {time.monotonic() - began:.1f} s after its last span")
 
     def kills(self, count):
         acknowledged, lost, doubled, early = kills(self.scratch, self.plain.folder, count)
-        click.echo(f"{count} kills, {early} before ready: of {acknowledged:,} spans, {lost} lost and {doubled} doubled")
+        remark = f"Of {acknowledged:,} acknowledged spans, {lost} lost and {doubled} doubled"
+        row(f"{count} kills, {early} of them during the start", remark=remark)
         if lost or doubled:
             raise click.ClickException("an acknowledged span was lost or doubled")
 
@@ -126,13 +133,13 @@ def counted(folder):
     return Traffic(folder, spans, disk_bytes(folder))
 
 
-def checked(project, sent, cpu, peak):
+def checked(project, spans, cpu, peak):
     """A figure counts only if every span is there, and was understood."""
-    if (stored := project.count("spans")) != sent.spans:
-        raise click.ClickException(f"{stored} of {sent.spans} spans were stored")
+    if (stored := project.count("spans")) != spans:
+        raise click.ClickException(f"{stored} of {spans} spans were stored")
     if unread := project.count("runs WHERE readiness = 'not_replayable'"):
         raise click.ClickException(f"{unread} runs are not replayable")
-    return Cost(cpu, peak, disk_bytes(project.store), sent.spans)
+    return Cost(cpu, peak, disk_bytes(project.store), spans)
 
 
 def bare_receive(sent):
@@ -184,16 +191,16 @@ def mlflow_rate(program, sent, scratch):
 @click.option("--runs", default=4000, show_default=True)
 @click.option("--kills", "kill_count", default=100, show_default=True)
 @click.option("--mlflow", type=click.Path(exists=True), help="The `mlflow` program, from an environment of its own.")
-@click.option("--requests", type=EXISTING, help="A folder of *.traces.pb, in place of the plain traffic.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True)
-def main(conversations, runs, kill_count, mlflow, requests, only):
+def main(conversations, runs, kill_count, mlflow, only):
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(json.loads(conversations.read_bytes()), scratch, runs, requests)
-        click.echo(f"{bench.plain.spans:,} spans of {bench.plain.size / bench.plain.spans:,.0f} bytes each")
-        parts = {"import": bench.imports, "kills": partial(bench.kills, kill_count)}
-        parts["mlflow"] = (
-            partial(bench.mlflow, Path(mlflow).absolute()) if mlflow else lambda: click.echo("No --mlflow")
-        )
+        bench = Bench(json.loads(conversations.read_bytes()), scratch, runs)
+        click.echo("| Traffic | Spans per CPU-second | Peak memory | Disk per span | Result |\n|---|---|---|---|---|")
+        parts = {
+            "import": bench.imports,
+            "kills": partial(bench.kills, kill_count),
+            "http": partial(bench.http, mlflow),
+        }
         for part in only or PARTS:
             (parts.get(part) or getattr(bench, part))()
 

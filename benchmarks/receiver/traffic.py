@@ -15,8 +15,18 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-SHAPES = ("plain", "openinference", "logs", "json", "gzip", "8-per-request", "shuffled", "500-steps", "trace-per-turn")
+SHAPES = {
+    "openinference": "OpenInference's flattened attributes",
+    "logs": "Content in logs",
+    "json": "JSON",
+    "gzip": "gzip",
+    "8-per-request": "8 spans to a request",
+    "shuffled": "All spans of all runs shuffled",
+    "500-steps": "Runs of 500 steps",
+    "trace-per-turn": "A trace for each turn",
+}
 _AT_ONCE = 16
+_LAP = b"fa57ed"
 _REQUEST_BYTES = 4_000_000
 _IDS = re.compile(
     r"(?<=[a-z]_)\d{4,7}\b|(?<=[a-z])\d{4}(?=@)|\b(?!HAT)(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{6}\b|(?<=call_)\w{24}"
@@ -52,6 +62,11 @@ def build(conversations, folder, runs, shape="plain"):
     return spans, size
 
 
+def in_lap(body, lap):
+    """The same protobuf request with other trace and conversation ids, which is far quicker than building one."""
+    return body.replace(_LAP, b"%06x" % lap) if lap else body
+
+
 def _varied(messages, rng):
     """With other identifiers and a new word in each text, so that no cache or compressor has seen it before."""
     drawn = {}
@@ -82,7 +97,11 @@ def _long(conversations, steps):
 
 def _records(messages, number, rng, shape):
     """The spans and log records of one conversation, in the order that they end."""
-    trace_id, root_id, conversation = rng.randbytes(16), rng.randbytes(8), rng.randbytes(16).hex()
+    trace_id, root_id, conversation = (
+        rng.randbytes(10) + _LAP,
+        rng.randbytes(8),
+        rng.randbytes(13).hex() + _LAP.decode(),
+    )
     began = now = (1_750_000_000 + number) * 10**9
     flat = shape == "openinference"
 

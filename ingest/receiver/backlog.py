@@ -7,16 +7,9 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from replaygate.ingest.assembler import (
-    BATCH_BYTES,
-    OPEN_BYTES,
-    Assembler,
-    Pending,
-    Taken,
-    record_lists,
-    write_batch,
-)
+from replaygate.ingest.assembler import BATCH_BYTES, OPEN_BYTES, Assembler, Taken, record_lists, write_batch
 from replaygate.ingest.otlp import Request, Signal, from_protobuf
+from replaygate.ingest.pending import Pending
 from replaygate.ingest.receiver.journal import Journal
 from replaygate.ingest.receiver.metrics import Metrics
 from replaygate.ingest.writer import Writer

@@ -37,6 +37,7 @@ class Intake:
     def start(self) -> None:
         if records := self._backlog.recover():
             log.info("Recovered %d spans and log records from the journal.", records)
+            self._upkeep.after_crash()
         self._threads = [
             threading.Thread(target=self._repeat, args=(self._flush, self._wake, "write to"), daemon=True),
             threading.Thread(target=self._repeat, args=(self._tidy, self._closing, "compact"), daemon=True),

@@ -1,15 +1,13 @@
 """The store's tables. Their columns are the fields of the records, so the two cannot drift apart."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain, islice
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-from msgspec.structs import astuple, fields
+from msgspec.structs import fields
 
 from replaygate.schemas.keys import Cipher
 from replaygate.schemas.messages import Message, Part
@@ -30,8 +28,8 @@ class Snapshot(msgspec.Struct):
 
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), Message: pa.int32()}
-_REFERENCES = (_SCALARS[Message], pa.list_(_SCALARS[Message]))
-_RUN_LISTS: dict[str, type[msgspec.Struct]] = {"steps": Step, "tool_calls": ToolCall, "retrievals": Retrieval}
+REFERENCES = (_SCALARS[Message], pa.list_(_SCALARS[Message]))
+RUN_LISTS: dict[str, type[msgspec.Struct]] = {"steps": Step, "tool_calls": ToolCall, "retrievals": Retrieval}
 
 
 def _arrow_type(annotation: Any) -> pa.DataType:
@@ -45,14 +43,14 @@ def _arrow_type(annotation: Any) -> pa.DataType:
 
 
 def _columns(record: type[msgspec.Struct]) -> dict[str, pa.DataType]:
-    own = (field for field in fields(record) if field.name != "trace_id" and field.name not in _RUN_LISTS)
+    own = (field for field in fields(record) if field.name != "trace_id" and field.name not in RUN_LISTS)
     return {field.name: _arrow_type(field.type) for field in own}
 
 
 _STRINGS = pa.list_(pa.string())
 _COLUMNS = {
     "runs": _columns(Run),
-    **{table: _columns(record) for table, record in _RUN_LISTS.items()},
+    **{table: _columns(record) for table, record in RUN_LISTS.items()},
     "spans": _columns(Span),
     "messages": {"seq": pa.int64(), "role": pa.string(), "parts": pa.list_(pa.struct(_columns(Part)))},
     "vault": {
@@ -65,85 +63,8 @@ SCHEMAS = {
     table: pa.schema({"trace_id": pa.string(), "revision": pa.int64(), **columns})
     for table, columns in _COLUMNS.items()
 }
-RUN_TABLES = ("runs", *_RUN_LISTS, "messages")
+RUN_TABLES = ("runs", *RUN_LISTS, "messages")
 TRACE_TABLES = ("spans", "messages")
-
-
-class _Numbering(dict[Message | None, int | None]):
-    """Gives each message of a trace its `seq` on first use."""
-
-    def __missing__(self, message: Message) -> int:
-        seq = self[message] = len(self) - 1
-        return seq
-
-
-class _Rows:
-    """Collects the records of one table, trace by trace."""
-
-    def __init__(self, table: str) -> None:
-        self._table = table
-        self._records: list[Any] = []
-        self._counts: list[int] = []
-        kinds = _COLUMNS[table].items()
-        self._references: dict[str, list[Any]] = {name: [] for name, kind in kinds if kind in _REFERENCES}
-
-    def add(self, records: Sequence[Any], numbering: _Numbering) -> None:
-        self._records += records
-        self._counts.append(len(records))
-        seq = numbering.__getitem__
-        for record in records if self._references else ():
-            for name, column in self._references.items():
-                used = getattr(record, name)
-                column.append([*map(seq, used)] if type(used) is list else seq(used))
-
-    def table(self, trace_ids: pa.Array, first_revision: int) -> pa.Table:
-        kinds = _COLUMNS[self._table]
-        columns = _arrays(self._records, {name: kind for name, kind in kinds.items() if name not in self._references})
-        columns |= {name: pa.array(column, kinds[name]) for name, column in self._references.items()}
-        return _table(self._table, trace_ids, first_revision, self._counts, [columns[name] for name in kinds])
-
-
-def to_tables(snapshots: Sequence[Snapshot], first_revision: int, vault: Cipher) -> dict[str, pa.Table]:
-    """Rows stand in the order of the snapshots, whose revisions count up from `first_revision`."""
-    rows = {table: _Rows(table) for table in ("runs", *_RUN_LISTS, "spans")}
-    messages: list[Any] = []
-    counts = []
-    for snapshot in snapshots:
-        run, numbering = snapshot.run, _Numbering({None: None})
-        rows["runs"].add([run] if run else [], numbering)
-        for table in _RUN_LISTS:
-            rows[table].add(getattr(run, table, ()), numbering)
-        rows["spans"].add(snapshot.trace.spans, numbering)
-        messages += islice(numbering, 1, None)
-        counts.append(len(numbering) - 1)
-
-    trace_ids = pa.array([snapshot.trace.trace_id for snapshot in snapshots], pa.string())
-    tables = {table: own.table(trace_ids, first_revision) for table, own in rows.items()}
-    tables["messages"] = _table("messages", trace_ids, first_revision, counts, _message_arrays(messages, counts))
-    entries = [(snapshot.trace.conversation_id, *sealed(snapshot.identifiers, vault)) for snapshot in snapshots]
-    arrays = pa.array(entries, pa.struct(_COLUMNS["vault"])).flatten()
-    tables["vault"] = _table("vault", trace_ids, first_revision, [1] * len(snapshots), arrays)
-    return tables
-
-
-def _table(name: str, trace_ids: pa.Array, first_revision: int, counts: list[int], arrays: list[Any]) -> pa.Table:
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return pa.Table.from_arrays([trace_ids.take(owners), owners + first_revision, *arrays], schema=SCHEMAS[name])
-
-
-def _arrays(records: Iterable[Any], kinds: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
-    values = pa.array(list(map(attrgetter(*kinds), records)), pa.struct(kinds))
-    return dict(zip(kinds, values.flatten(), strict=True))
-
-
-def _message_arrays(messages: Sequence[Message], counts: Iterable[int]) -> list[pa.Array]:
-    kind, own = _COLUMNS["messages"]["parts"], [message.parts for message in messages]
-    parts = pa.array(list(map(astuple, chain.from_iterable(own))), kind.value_type)
-    return [
-        pa.array(list(chain.from_iterable(map(range, counts))), pa.int64()),
-        pa.array([message.role for message in messages], pa.string()),
-        pa.ListArray.from_arrays(pa.array(list(accumulate(map(len, own), initial=0)), pa.int32()), parts, kind),
-    ]
 
 
 def sealed(identifiers: Sequence[Identifier], vault: Cipher) -> tuple[list[str], list[str], list[str], bytes]:
@@ -163,7 +84,7 @@ def identifiers_from(row: Row, vault: Cipher) -> list[Identifier]:
 
 def runs_from(tables: Mapping[str, pa.Table]) -> list[Run]:
     messages = _messages(tables["messages"])
-    lists = {table: _records(tables[table], record, messages) for table, record in _RUN_LISTS.items()}
+    lists = {table: _records(tables[table], record, messages) for table, record in RUN_LISTS.items()}
     return [
         Run(**row | {table: records[row["trace_id"]] for table, records in lists.items()})
         for row in tables["runs"].drop_columns("revision").to_pylist()
@@ -205,7 +126,7 @@ def _records(table: pa.Table, record: type, messages: Mapping[str, list[Message]
     trace_ids, columns = table["trace_id"].to_pylist(), {}
     for name in table.schema.names[2:]:
         columns[name] = values = table[name].to_pylist()
-        if table[name].type in _REFERENCES:
+        if table[name].type in REFERENCES:
             for at, used in enumerate(values):
                 if used is not None:
                     own = messages.get(trace_ids[at], [])

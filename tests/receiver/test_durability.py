@@ -28,6 +28,7 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.config import load_config
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.files import LocalFiles
+from replaygate.schemas.store.rows import Rows
 from replaygate.schemas.store.store import Store
 from support.otlp import chat, request, span, tool
 from support.receiver import count, eventually, on_disk, receiver_process, receiving, store
@@ -302,7 +303,7 @@ def poisoned(function):
     return call
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Scrubber, "scrub"), (writer, "run_of"), (writer, "to_tables")])
+@pytest.mark.parametrize(("owner", "name"), [(Scrubber, "scrub"), (writer, "run_of"), (Rows, "add")])
 def test_a_trace_that_we_fail_on_is_kept_and_stalls_no_other(cli, monkeypatch, caplog, owner, name):
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, poisoned(getattr(owner, name)))

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 from replaygate.schemas.run import Run
 from replaygate.schemas.store.manifest import commit
+from replaygate.schemas.store.rows import to_tables
 from replaygate.schemas.store.segments import write_segment
 from replaygate.schemas.store.store import Store
-from replaygate.schemas.store.tables import Snapshot, to_tables
+from replaygate.schemas.store.tables import Snapshot
 from replaygate.schemas.trace import Trace
 
 
