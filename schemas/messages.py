@@ -12,6 +12,7 @@ class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
 
     `content` is the text, a call's arguments as JSON, a result as the model saw it, a tool's
     `{"description", "parameters"}` as JSON, or for media and other parts the OpenTelemetry GenAI part as JSON.
+    `name` is a tool's, or on the first text of a message, that of the agent who says it.
     """
 
     TEXTS: ClassVar = ("content", "id", "name")

@@ -23,8 +23,10 @@ DIALECT = Dialect(
     kinds={
         "gen_ai.operation.name": {
             **dict.fromkeys(("chat", "text_completion", "generate_content", "completion", "responses"), "model"),
+            **dict.fromkeys(("chat.completions", "chat.streaming_completions", "acompletion"), "model"),
             "execute_tool": "tool",
             "retrieval": "retrieval",
+            "embeddings": "other",
             "invoke_agent": "agent",
             **dict.fromkeys(("apply_guardrail", "run_guardrail", "guardrail"), "guardrail"),
         }
@@ -34,6 +36,10 @@ DIALECT = Dialect(
         "gen_ai.retrieval.documents": "retrieval",
         "gen_ai.input.messages": "model",
         "gen_ai.response.finish_reasons": "model",
+    },
+    shows={
+        ("gen_ai.request.model", "gen_ai.response.finish_reasons"): "model",
+        ("gen_ai.request.model", "gen_ai.response.model", "gen_ai.usage.output_tokens"): "model",
     },
     claims={
         "any": {

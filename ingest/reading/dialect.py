@@ -20,6 +20,8 @@ class Dialect:
     """For each attribute that names a span's kind, the role that each lower-case value stands for."""
     implies: Mapping[str, str] = field(default_factory=dict)
     """The role that an attribute suggests, on a span whose kind is not named."""
+    shows: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    """The role that some attributes show together, even on a span of a kind that no dialect knows."""
     claims: Mapping[str, Mapping[str, Claim]] = field(default_factory=dict)
     """What each attribute holds, on spans of a role or on `any`. Earlier ones take precedence."""
     marks: Sequence[str] = ()
@@ -48,7 +50,8 @@ class Dialects:
         self._kinds = {key: roles for dialect in dialects for key, roles in dialect.kinds.items()}
         self._implies = {key: role for dialect in dialects for key, role in dialect.implies.items()}
         self._named = {name: hook for dialect in dialects for name, hook in dialect.named.items()}
-        self._keys = {*self._kinds, *self._implies}
+        self._shows = {keys: role for dialect in dialects for keys, role in dialect.shows.items()}
+        self._keys = {*self._kinds, *self._implies}.union(*self._shows)
         for dialect in dialects:
             self._keys.update(dialect.marks, *dialect.claims.values())
         self._layout = lru_cache(maxsize=1024)(self._find_layout)
@@ -61,7 +64,8 @@ class Dialects:
         for key, roles in layout.kinds:
             if named := roles.get(str(attributes[key]).lower()):
                 role = named
-                del attributes[key]
+                if role != "other":
+                    del attributes[key]
                 break
         span.role = role
         if (plan := layout.plans.get(role)) is None:
@@ -83,7 +87,8 @@ class Dialects:
     def _find_layout(self, keys: tuple[str, ...]) -> _Layout:
         present = frozenset(self._keys.intersection(keys))
         kinds = [(key, roles) for key, roles in self._kinds.items() if key in present]
-        implied = next((role for key, role in self._implies.items() if key in present and not kinds), "other")
+        shown = next((role for together, role in self._shows.items() if present.issuperset(together)), "other")
+        implied = next((role for key, role in self._implies.items() if key in present and not kinds), shown)
         return _Layout(present, kinds, implied, {})
 
     def _plan(self, present: frozenset[str], role: str) -> _Plan:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from replaygate.ingest.reading.otlp_json import count_in
+
 Json = dict[str, Any]
 
 _TYPES = {"int64": "intValue", "float64": "doubleValue", "bool": "boolValue", "binary": "bytesValue"}
@@ -31,7 +33,7 @@ def _span(span: Json, tags: Json) -> Json:
     references = span.get("references") or []
     own = (r for r in references if r.get("refType") == "CHILD_OF" and r.get("traceID") == span.get("traceID"))
     parent: Json = next(own, {})
-    start = int(span.get("startTime") or 0) * 1000
+    start = count_in(span.get("startTime"), 54) * 1000
     failed = tags.get("error") in (True, "true")
     return {
         "traceId": span.get("traceID"),
@@ -40,7 +42,7 @@ def _span(span: Json, tags: Json) -> Json:
         "name": span.get("operationName"),
         "kind": tags.get("span.kind"),
         "startTimeUnixNano": start,
-        "endTimeUnixNano": start + int(span.get("duration") or 0) * 1000,
+        "endTimeUnixNano": start + count_in(span.get("duration"), 54) * 1000,
         "status": {"code": "error" if failed else tags.get("otel.status_code"), "message": tags.get(_SPAN_FIELDS[2])},
         "droppedAttributesCount": tags.get(_DROPPED[0]),
         "droppedEventsCount": tags.get(_DROPPED[1]),
@@ -54,7 +56,7 @@ def _event(log: Json) -> Json:
     fields = log.get("fields") or []
     return {
         "name": next((field.get("value") for field in fields if field["key"] == "event"), ""),
-        "timeUnixNano": int(log.get("timestamp") or 0) * 1000,
+        "timeUnixNano": count_in(log.get("timestamp"), 54) * 1000,
         "attributes": _attributes(fields, ("event",)),
     }
 

@@ -57,16 +57,16 @@ def _fill_span(span: Any, fields: Json) -> None:
     get = fields.get
     span.trace_id, span.span_id = _id(get("traceId"), 16), _id(get("spanId"), 8)
     span.parent_span_id = _id(get("parentSpanId"), 8)
-    span.name, span.kind, span.flags = _text(get("name")), _enum(get("kind"), _KINDS), _count(get("flags"), 32)
-    span.start_time_unix_nano = _count(get("startTimeUnixNano"), 64)
-    span.end_time_unix_nano = _count(get("endTimeUnixNano"), 64)
-    span.dropped_attributes_count = _count(get("droppedAttributesCount"), 32)
-    span.dropped_events_count = _count(get("droppedEventsCount"), 32)
+    span.name, span.kind, span.flags = _text(get("name")), _enum(get("kind"), _KINDS), count_in(get("flags"), 32)
+    span.start_time_unix_nano = count_in(get("startTimeUnixNano"), 64)
+    span.end_time_unix_nano = count_in(get("endTimeUnixNano"), 64)
+    span.dropped_attributes_count = count_in(get("droppedAttributesCount"), 32)
+    span.dropped_events_count = count_in(get("droppedEventsCount"), 32)
     _add_attributes(span.attributes, fields)
     if (status := get("status")) and isinstance(status, dict):
         span.status.code, span.status.message = _enum(status.get("code"), _STATUSES), _text(status.get("message"))
     for event in map(_camel, _list(fields, "events")):
-        added = span.events.add(name=_text(event.get("name")), time_unix_nano=_count(event.get("timeUnixNano"), 64))
+        added = span.events.add(name=_text(event.get("name")), time_unix_nano=count_in(event.get("timeUnixNano"), 64))
         _add_attributes(added.attributes, event)
     for link in map(_camel, _list(fields, "links")):
         added = span.links.add(trace_id=_id(link.get("traceId"), 16), span_id=_id(link.get("spanId"), 8))
@@ -76,8 +76,8 @@ def _fill_span(span: Any, fields: Json) -> None:
 def _fill_log(log: Any, fields: Json) -> None:
     get = fields.get
     log.trace_id, log.span_id = _id(get("traceId"), 16), _id(get("spanId"), 8)
-    log.time_unix_nano = _count(get("timeUnixNano"), 64)
-    log.observed_time_unix_nano = _count(get("observedTimeUnixNano"), 64)
+    log.time_unix_nano = count_in(get("timeUnixNano"), 64)
+    log.observed_time_unix_nano = count_in(get("observedTimeUnixNano"), 64)
     log.event_name, log.severity_text = _text(get("eventName")), _text(get("severityText"))
     _add_attributes(log.attributes, fields)
     _set(log.body, get("body"), 0)
@@ -153,7 +153,7 @@ def _text(value: Any) -> str:
     return "" if value is None else as_text(value)
 
 
-def _count(value: Any, bits: int) -> int:
+def count_in(value: Any, bits: int) -> int:
     try:
         return min(max(int(value), 0), 2**bits - 1) if value else 0
     except (ValueError, TypeError, OverflowError):
@@ -162,4 +162,4 @@ def _count(value: Any, bits: int) -> int:
 
 def _enum(value: Any, names: dict[str, int]) -> int:
     named = names.get(value.lower().rpartition("_")[2]) if isinstance(value, str) else None
-    return named or _count(value, 8)
+    return named or count_in(value, 8)

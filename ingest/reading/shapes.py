@@ -39,7 +39,8 @@ def read_message(item: Any, role: str = "user") -> Message:
         role = "tool"
     elif role == "tool" and parts and all(part.type == "text" for part in parts):
         parts = [read_result({**item, "content": "\n".join(part.content for part in parts)})]
-    elif parts and parts[0].type == "text" and (speaker := item.get("name")):
+    elif role != "user" and parts and parts[0].type == "text" and (speaker := item.get("name")):
+        # An agent's name is kept. A user's is left out, since no key would tell the scrubber what it is.
         parts[0] = Part("text", parts[0].content, name=label(speaker))
     return Message(role, tuple(parts))
 
@@ -51,8 +52,6 @@ def read_reply(items: Any) -> Message | None:
     parts: list[Part] = []
     for item in items:
         more = read_message(item, "assistant").parts
-        if more and more[0].type == "text" and more[0].name:
-            more = (Part("text", more[0].content), *more[1:])
         if parts and isinstance(item, dict) and item.get("finish_reason") and _repeats_kind(parts, more):
             break
         parts += more

@@ -6,9 +6,24 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
+from replaygate.ingest.otlp import request_from
 from replaygate.ingest.reading.run import run_of
-from replaygate.ingest.reading.spans import records_of
-from support.otlp_spans import agent, asks, chat, log, read, says, shows, span, tool, trace_of, traces_in
+from replaygate.ingest.reading.spans import in_order, records_of
+from support.otlp_spans import (
+    TRACE,
+    agent,
+    asks,
+    chat,
+    document,
+    log,
+    read,
+    says,
+    shows,
+    span,
+    tool,
+    trace_of,
+    traces_in,
+)
 
 HI, DONE = says("user", "Hi"), says("assistant", "Done.")
 LOOK = asks(("c1", "look", {"id": 1}))
@@ -196,3 +211,42 @@ def test_a_service_trace_is_no_run_and_keeps_its_attributes():
 def test_parents_that_form_a_cycle_do_no_harm():
     run = read(agent(1, "a", parent=2), agent(2, "b", parent=1), chat(3, [HI], DONE, parent=3))
     assert (run.model_calls, run.final_answer) == (1, "Done.")
+
+
+def test_text_that_breaks_off_at_the_same_odd_length_twice_is_cut():
+    attributes = {"llm.request.type": "chat"}
+    for index, word in enumerate(("alpha", "omega")):
+        attributes |= {f"gen_ai.prompt.{index}.role": "user", f"gen_ai.prompt.{index}.content": f"{word} " * 200 + "."}
+    assert through_the_sdk(attributes).readiness == "replay_ready"
+    assert through_the_sdk(attributes, max_span_attribute_length=777).steps[0].gap == "cut_short"
+
+
+def test_a_message_said_twice_within_one_tick_is_kept_and_a_redelivery_is_not():
+    said = [("user", "Yes"), ("assistant", "Sure?"), ("user", "Yes")]
+    logs = [log(1, f"gen_ai.{role}.message", {"content": text}, at=10**9) for role, text in said]
+    bodies = [document(log(1, "gen_ai.choice", {"message": {"content": "Done."}}, at=10**9)), *2 * [document(*logs)]]
+    records = [record for body in (*bodies, document(chat(1))) for record in records_of(request_from(body))]
+    [step] = run_of(*traces_in(records).values()).steps
+    assert (texts(step), step.reply.text) == (["Yes", "Sure?", "Yes"], "Done.")
+
+
+def test_logs_of_one_time_that_were_written_apart_have_no_known_order():
+    halves = [trace_of(chat(1), log(1, "gen_ai.user.message", {"content": text})) for text in ("Hi", "Bye")]
+    spans = {span.span_id: span for half in halves for span in half.spans}
+    assert run_of(in_order(TRACE, spans.values())).steps[0].gap == "unordered"
+
+
+@pytest.mark.parametrize(("operation", "calls"), [("llm.invoke", 1), ("embeddings", 0)])
+def test_an_unknown_operation_is_a_model_call_if_it_looks_like_one(operation, calls):
+    more = {"gen_ai.operation.name": operation, "gen_ai.request.model": "m", "gen_ai.response.finish_reasons": ["stop"]}
+    assert read(agent(9, "a"), chat(1, [HI], DONE, more)).model_calls == calls
+
+
+def test_an_agent_keeps_its_name_in_a_prompt_and_a_user_does_not():
+    [step] = read(chat(1, [{**HI, "name": "Ada"}, {**DONE, "name": "critic"}], DONE)).steps
+    assert [message.parts[0].name for message in step.prompt] == [None, "critic"]
+
+
+def test_a_flattened_tool_message_with_nothing_but_its_role_is_not_whole():
+    rest = {"llm.input_messages.1.message.role": "assistant", "llm.input_messages.2.message.role": "tool"}
+    assert read(span(1, flattened([0]) | rest)).readiness == "not_replayable"
