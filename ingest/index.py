@@ -62,10 +62,11 @@ class Index:
             with suppress(FileNotFoundError):
                 return self._mapped(keys_file(segment))
         hashes = self.learn(segment, _keys_of(self.files, segment))
-        if not large:
-            return hashes
-        self.files.write(keys_file(segment), hashes.tobytes())
-        return self._mapped(keys_file(segment))
+        if large:
+            with suppress(FileNotFoundError):  # A sweep may take the file's draft.
+                self.files.write(keys_file(segment), hashes.tobytes())
+                return self._mapped(keys_file(segment))
+        return hashes
 
     def _mapped(self, name: str) -> Hashes:
         if self.files.folder:

@@ -11,7 +11,7 @@ from functools import cache
 import pyarrow as pa
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_COLLECT_SECONDS, _COLLECTIONS_PER_FULL = 5, 12
+_COLLECT_SECONDS, _COLLECTIONS_PER_FULL = 20, 15
 
 
 @cache
