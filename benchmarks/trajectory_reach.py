@@ -9,6 +9,7 @@ import asyncio
 import json
 import tempfile
 from collections import Counter
+from itertools import permutations
 from pathlib import Path
 
 import click
@@ -17,6 +18,7 @@ from tau_cases import SCRUBBER, calls_in, case_of, records_in
 
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.replayer import TrajectoryReplayer
+from replaygate.replay.trajectory.user import fits
 from replaygate.schemas.config import parse_config
 from replaygate.schemas.trial import Candidate
 
@@ -63,10 +65,23 @@ async def measure(records: list[dict], folder: str) -> None:
         click.echo(f"{name:<30}{ends['completed'] / ends.total():>6.1%} of {ends.total()}  {dict(ends)}")
 
 
+def measure_fit(records: list[dict]) -> None:
+    """Whether each trial's first answer may be followed by the second message of another trial's user."""
+    openings = []
+    for record in records:
+        talk = record["traj"]
+        at = [at for at, message in enumerate(talk) if message["role"] == "user"][1]
+        openings.append((record["task_id"], talk[at - 1]["content"], talk[at]["content"]))
+    pairs = [(own[1], *other[1:]) for own, other in permutations(openings, 2) if own[0] == other[0]]
+    share = sum(fits(*pair, writes_owed=False) for pair in pairs) / len(pairs)
+    click.echo(f"{'first answers that fit':<30}{share:>6.1%} of {len(pairs)}")
+
+
 @click.command(help=__doc__)
 @click.argument("trajectories", type=click.Path(exists=True, path_type=Path))
 def main(trajectories: Path) -> None:
     records = records_in(trajectories)
+    measure_fit(records)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "scripted.py").write_text(AGENT)
         Path(folder, "scripts.json").write_text(json.dumps([calls_in(record["traj"]) for record in records]))

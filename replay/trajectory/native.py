@@ -45,7 +45,7 @@ def _watch_sqlite(sqlite: Any) -> None:
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         connection = connect(*args, **kwargs)
-        connection.set_trace_callback(lambda sql: _SQL_WRITE.match(sql) and vet("write to SQLite"))
+        connection.set_trace_callback(lambda sql: vet("write to SQLite") if _SQL_WRITE.match(sql) else None)
         return connection
 
     sqlite.connect = watched

@@ -21,7 +21,7 @@ from replaygate.schemas.trial import Candidate
 
 _GRACE = 2.0
 """Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
-_SHORT_TRIAL = 0.05
+_SHORT_TRIAL, _SHORT_TRIALS_AT_ONCE = 0.05, 2
 _FORKS_PER_FIRST_RESET = 3
 """What the first check of a process costs, as it copies the heap. Where that does not pay, processes are not reused."""
 
@@ -112,7 +112,7 @@ class PythonAgent:
         self._warm = asyncio.Event()
         self._imports_in_trial = False
         self._trials, self._numbers = count(), count()
-        self._starting = asyncio.Semaphore(3)
+        self._starting = asyncio.Semaphore(_SHORT_TRIALS_AT_ONCE)
         self._idle: list[Line] = []
         self._forks_to_spare = 16 * _FORKS_PER_FIRST_RESET
         self._imported: set[str] = set()
@@ -131,11 +131,12 @@ class PythonAgent:
 
     @asynccontextmanager
     async def _paced(self) -> AsyncIterator[None]:
-        """Trials that take no time gain nothing by running side by side, and crowd each other out of the caches."""
-        await self._starting.acquire()
+        """Short trials take turns in a few processes, which stay in the CPU's caches. A longer one makes way."""
         with ExitStack() as place:
-            place.callback(self._starting.release)
-            place.callback(asyncio.get_running_loop().call_later(_SHORT_TRIAL, place.close).cancel)
+            if self._forks_to_spare > 0:
+                await self._starting.acquire()
+                place.callback(self._starting.release)
+                place.callback(asyncio.get_running_loop().call_later(_SHORT_TRIAL, place.close).cancel)
             yield
 
     @asynccontextmanager

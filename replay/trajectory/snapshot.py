@@ -10,11 +10,12 @@ import sys
 import threading
 import types
 from collections.abc import Container, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from replaygate.replay.trajectory.imports import is_users
 
-_MOST_REFERENCES = 150_000
+_MOST_OBJECTS, _MOST_REFERENCES = 50_000, 150_000
 """Comparing more takes longer than a fork."""
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), types.CodeType})
 _FIXED = (tuple, frozenset, type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, property)
@@ -60,8 +61,8 @@ def snapshot_of_process(ours: Container[str]) -> Snapshot | None:
     if len(files) < len(own) or not all(file.endswith(".py") and is_users(file) for file in files):
         return None
     libraries = [one for name, one in sys.modules.items() if name not in own and isinstance(one, types.ModuleType)]
-    held = _reached(own.values(), [*libraries, *map(vars, libraries)], classes_of=own)
-    if not all(map(_is_transparent, set(map(type, held)))):
+    held = list(islice(_reached(own.values(), [*libraries, *map(vars, libraries)], classes_of=own), _MOST_OBJECTS))
+    if len(held) == _MOST_OBJECTS or not all(map(_is_transparent, set(map(type, held)))):
         return None
     # A fork renews what `threading` holds.
     snapshot = Snapshot(list(_reached([sys.modules], [*_memos(), vars(threading)], classes_of=None)))

@@ -1,4 +1,4 @@
-"""The agent's side of trajectory replay. A template process imports the agent once, and forks for each trial.
+"""The agent's side of trajectory replay. A template process imports the agent once, and forks for trials.
 
 So a trial starts from a clean agent, shares no cache, thread or global with another, and can be killed.
 """
@@ -137,7 +137,9 @@ class Template:
                 if is_library and package != self._name.partition(":")[0].partition(".")[0]:
                     importlib.import_module(name)
         self._reseeders += reseeders()
-        self._snapshot = snapshot_of_process(self._ours) if self._agent else None
+        self._snapshot = None
+        with suppress(Exception):  # The agent's objects may do anything when they are looked at.
+            self._snapshot = snapshot_of_process(self._ours) if self._agent else None
         gc.freeze()
 
     def play(self, descriptor: int) -> NoReturn:
