@@ -17,45 +17,47 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.tokens import TOKEN, values_by_token
 
-LOCALES = ("en_US", "en_GB", "en_CA", "en_IE", "en_NZ", "de_AT", "it_IT", "nl_NL")
+LOCALES = ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "pt_BR", "sv_SE")
 
 # «kind» is an identifier, «kind:mask» one that Faker makes from a mask, and «+thing» a value that must stay.
 WITH_RECORDS = [
     [
-        "I need to extend hire «id:??######» until «+date».",
-        '{"agreement": {"agreementNo": "«id:??######»", "renter": "«first» «last»", "home_address": "«street»", '
-        '"days": «+count», "depot": "«+city»", "deposit_card": "«card»"}}',
-        "All set, «first». The papers go to «street».",
+        "Someone used my card for $«+price» in «+city» on «+date», and it wasn't me.",
+        '{"disputeRef": "«id:D-#######»", "card": {"pan": "«card»", "embossed_name": "«first» «last»"}, '
+        '"merchant": "«+company»", "amount": «+price», "alerts": {"sms": "«phone»", "mailbox": "«email»"}}',
+        "I have blocked it, «first». A new one goes to «street».",
     ],
     [
-        "Why is the bill for meter «id:#########» $«+price»?",
-        "{'meter_serial': '«id:#########»', 'accountHolder': '«first» «last»', 'due': «+price», "
-        "'direct_debit': '«iban»', 'reach': {'landline': '«phone»', 'e_mail': '«email»'}}",
-        "Ms «last», I sent the breakdown to «email».",
+        "Can «first» still get the jab on «+date»?",
+        "{'pt': {'nhsNo': '«ssn»', 'givenName': '«first»', 'familyName': '«last»', 'born': '«born»', "
+        "'contactTel': '«phone»'}, 'vaccine': {'name': '«+product»', 'lot': '«+sku»', 'doses': «+count»}}",
+        "Yes. «first» «last» is booked in «+city» for «+date».",
     ],
     [
-        '{"StudentID": "«id:S#######»", "Surname": "«last»", "Forename": "«first»", "DateOfBirth": "«born»", '
-        '"TaxNumber": "«ssn»", "Courses": [{"code": "«+sku»", "credits": «+count», "starts": "«+date»"}]}',
-        "«first» «last», born «born», starts «+sku» on «+date».",
+        '{"subscriber": {"ban": "«id:#########»", "holderName": "«first» «last»", "serviceAddress": "«street»", '
+        '"identityDocument": "«ssn»", "wanIp": "«ip»"}, "tariff": {"name": "«+product»", "monthly": «+price»}}',
+        "The line at «street» (account «id:#########») is on «+product».",
     ],
     [
-        '{"data": [{"id": "«id:########»", "name": "«first» «last»", "tel": "«phone»", "signup_ip": "«ip»", '
-        '"wishlist": [{"name": "«+product»", "brand": "«+company»", "price": «+price»}]}]}',
-        "I found «first» under «id:########». «+product» is $«+price» now.",
+        "<Payout><PayoutId>«id:PO########»</PayoutId><Payee>«first» «last»</Payee><BankAccount>«iban»</BankAccount>"
+        "<Sum>«+price»</Sum><Due>«+date»</Due><NotifyAt>«email»</NotifyAt></Payout>",
+        "«last», «first» gets «+price» on «+date».",
     ],
 ]
 PROSE_ALONE = [
-    ["Good evening, I am «first» «last» and my claim «id:CL#######» has been open since «+date»."],
-    ["The room is for «first» «last», date of birth «born», arriving in «+city» on «+date»."],
-    ["If the courier is lost, ring «phone». Otherwise e-mail «email»."],
-    ["The «+product» went to my old place, «street». Can you resend it?\n\nThanks,\n«first»"],
-    ["Put the $«+price» on my other card, «card», and close ticket «id:######»."],
-    ["For the credit check: «first» «last», ID number «ssn», phone «phone»."],
-    ["Your firewall blocks «ip», which is our office in «+city». Customer no. «id:##-#####»."],
-    ["My mother, «first» «last», can't log in. Her prescription is «id:RX-#######»."],
-    ["Wire «+price» to «first» «last» at «iban» with the reference «id:??####??»."],
-    ["I live at «street» and I spoke with «first» about «+count» boxes of «+sku»."],
-    ["Does «+company» still make the «+product»? The shop in «+city» wanted «+price»."],
+    ["hey its «first» «last», parcel «id:??#########??» never turned up at «street»"],
+    ["Could you move «first» «last» onto the «+date» departure from «+city»? Booking «id:?#??#?»."],
+    ["I've switched numbers, so use «phone» from now on, and stop writing to «email»."],
+    ["Try this one instead: «card». The first was declined for «+price»."],
+    ["Who am I helping today?", "«first» «last»", "And when were you born?", "«born»"],
+    ["The landlord, «first» «last», wants «+price» paid into «iban» by «+date»."],
+    ["To unlock it they asked for my government ID, which is «ssn». I was signing in from «ip»."],
+    ["New delivery details:\n«first» «last»\n«street»\n«+city»\n«phone»"],
+    ["Our daughter «first» (birthday «born») needs «+count» more of the «+product», part «+sku»."],
+    [
+        "I'm following up on complaint «id:####-####» about the engineer from «+company».\n\nKind regards\n«first» «last»"
+    ],
+    ["Is the «+product» by «+company» in stock in «+city»? I saw it for «+price» on «+date»."],
 ]
 SLOT = re.compile("«(.*?)»")
 KINDS = {"first": "name", "last": "name", "born": "birth date", "ssn": "national id"}

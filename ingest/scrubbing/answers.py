@@ -23,7 +23,9 @@ _OPENING = re.compile(
     r"""(?i)(?:(?:sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it's|it\u2019s|its|it is|that's|that is"""
     r"""|that would be|it should be|here it is|here you go|i think|i'm|i am)\b|[ ,.!:*#-]){0,12}+"""
 )
+_CODE_LIKE = re.compile(r"[^\s\0]{0,30}?[\d_]|[A-Z]{2}")
 _ANYWHERE = {"birth_date": DATE, "postcode": re.compile(rf"(?<![\w$#.-]){values.POSTCODE}(?![.,]?\d)")}
+_RECENT = re.compile(r"20[2-9]\d")
 _LONGEST = 120
 
 
@@ -35,10 +37,7 @@ def _read(scan: Scan, end: int, role: str) -> None:
     scan.answered.add((start, role))
     opening = _OPENING.match(text, start)
     assert opening is not None
-    first = text[opening.end() : opening.end() + 30].partition("\0")[0].partition(" ")[0]
-    if (
-        role not in ("name", *_ANYWHERE) and first.isalpha() and not first.isupper() and role != "address"
-    ) or not first:
+    if role not in ("name", "address", *_ANYWHERE) and not _CODE_LIKE.match(text, opening.end()):
         return
     if not _ASKS.search(text, max(end - 100, 0), start):
         return
@@ -47,10 +46,10 @@ def _read(scan: Scan, end: int, role: str) -> None:
         names.read_answer(scan, opening.end(), is_brief=stop - start < 30)
     elif role not in _ANYWHERE:
         values.read_unquoted(scan, opening.end(), role)
-    elif (match := _ANYWHERE[role].search(text, start, stop)) and (
-        match.start() == opening.end() or not re.search(r"20[2-9]\d\b", match[0])
-    ):
-        scan.add(*match.span(), role)
+    else:
+        for match in _ANYWHERE[role].finditer(text, start, stop):
+            if role == "postcode" or match.start() == opening.end() or not _RECENT.search(match[0]):
+                scan.add(*match.span(), role)
     scan.read_to = read_to
 
 

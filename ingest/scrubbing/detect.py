@@ -1,4 +1,4 @@
-"""One pass of hyperscan finds every place that is worth a look, and a reader in Python looks at each."""
+"""One pass finds every place that is worth a look, and a reader in Python looks at each."""
 
 import re
 import threading
@@ -12,6 +12,7 @@ from replaygate.ingest.scrubbing.scan import Cue, Reader, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
 
 _JSON_KEY, _OTHER_KEY, _HEADER, _FIRST_CUE = range(4)
+_IN_WORDS = frozenset(byte for byte in range(256) if byte > 127 or chr(byte).isalnum())
 
 
 class Detector:
@@ -28,17 +29,18 @@ class Detector:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
         engine, scan = _engine(self._last_words), Scan(text)
         keys, cues = fields.Fields(self._role), engine.cues
-        for number, end in engine.hits(narrow):
-            if number == _JSON_KEY:
+        for end, number in engine.hits(narrow):
+            if number >= _FIRST_CUE:
+                if end > scan.read_to:
+                    back, read, detail = cues[number]
+                    if not back or narrow[end - back] not in _IN_WORDS:
+                        read(scan, end, detail)
+            elif number == _JSON_KEY:
                 keys.read_json(scan, end)
             elif number == _OTHER_KEY:
                 keys.read(scan, end)
-            elif number == _HEADER:
+            else:
                 tables.read(self._role, scan, end)
-            elif end > scan.read_to:
-                length, read, detail = cues[number - _FIRST_CUE]
-                if not length or not narrow[end - length - 1 : end - length].isalnum():
-                    read(scan, end, detail)
         for pattern in self._patterns:
             start = 1
             for piece in text[1 : len(narrow)].split("\0"):
@@ -54,32 +56,41 @@ class Detector:
 
 
 class _Engine:
-    """Literal patterns compile and run several times faster than any others, so words are spelled out."""
+    """Literals compile and run several times faster than patterns, and faster still in a database of their own."""
 
     def __init__(self, last_words: frozenset[str]) -> None:
-        import hyperscan
+        from hyperscan import HS_FLAG_CASELESS, Database
 
-        patterns = [(tables.TRIGGER.encode(), _HEADER), (fields.TRIGGER.encode(), _OTHER_KEY)]
-        for ending in fields.endings(last_words):
-            patterns += [(b'(?i)%s":' % ending, _JSON_KEY), (b"(?i)%s:" % ending, _OTHER_KEY)]
-        self.cues: list[tuple[int, Reader, Any]] = []
-        """Each with the length of its phrase, which must begin a word."""
-        for cue in _cues():
+        patterns = [(tables.TRIGGER.encode(), _HEADER, 0), (fields.TRIGGER.encode(), _OTHER_KEY, 0)]
+        literals = []
+        self.cues: dict[int, tuple[int, Reader, Any]] = {}
+        """Each with how far back from its end no letter or digit may stand, if it has to begin a word."""
+        for number, cue in enumerate(_cues(), _FIRST_CUE):
             if cue.is_phrase:
-                pattern = (b"" if cue.trigger[0].isupper() else b"(?i)") + re.escape(narrowed(cue.trigger))
+                literals.append((narrowed(cue.trigger), number, HS_FLAG_CASELESS * cue.trigger.islower()))
             else:
-                pattern = cue.trigger.encode()
-            patterns.append((pattern, _FIRST_CUE + len(self.cues)))
-            self.cues.append((len(cue.trigger) * cue.is_phrase, cue.read, cue.detail))
-        self._database = hyperscan.Database()
-        self._database.compile(expressions=[p for p, _ in patterns], ids=[number for _, number in patterns], flags=0)
+                patterns.append((cue.trigger.encode(), number, 0))
+            self.cues[number] = (len(cue.trigger) + 1 if cue.is_phrase else 0, cue.read, cue.detail)
+        self._readers = list(range(_FIRST_CUE + len(self.cues)))
+        for ending in fields.endings(last_words):
+            for colon, reader in ((b'":', _JSON_KEY), (b":", _OTHER_KEY)):
+                # Literals that share a number take twice as long to compile.
+                literals.append((ending + colon, len(self._readers), HS_FLAG_CASELESS))
+                self._readers.append(reader)
+        self._databases = [Database(), Database()]
+        for database, rows in zip(self._databases, (patterns, literals), strict=True):
+            expressions, numbers, flags = map(list, zip(*rows, strict=True))
+            database.compile(expressions=expressions, ids=numbers, flags=flags, literal=rows is literals)
         self._lock = threading.Lock()
 
     def hits(self, narrow: bytes) -> list[tuple[int, int]]:
-        """Each reader's number, with the end of its trigger, in the order of the text."""
+        """The end of each trigger and the number of its reader, in the order of the text."""
         hits: list[tuple[int, int]] = []
-        with self._lock:  # The database has one scratch space.
-            self._database.scan(narrow, lambda reader, _start, end, _flags, _context: hits.append((reader, end)))
+        add, readers = hits.append, self._readers
+        with self._lock:  # A database has one scratch space.
+            for database in self._databases:
+                database.scan(narrow, lambda number, _start, end, _flags, _context: add((end, readers[number])))
+        hits.sort()
         return hits
 
 

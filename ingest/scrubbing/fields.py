@@ -33,9 +33,10 @@ _ONE_WORD = {
 }
 _ITEM = re.compile(rf"""\s*+(?:{_STRING}|(-?\d[\d.]*+)|null|None)\s*+,?""")
 _NAMED_BACKWARDS = re.compile(r""":["']eulav["']\s*,["']([^"']+)["'] ?:["'](?:yek|eman|dleif|lebal|metsys|epyt)["']""")
-_OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "national_id", "postcode"}
+_OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "street", "national_id", "postcode"}
 _OF_THINGS = words("""sku price description arguments args parameters input function score content variant stock
-    available category brand version model tool attributes hours rating quantity qty color colour size dose dosage""")
+    available category brand version model tool attributes hours rating quantity qty color colour size dose dosage
+    preis prix precio preco prezzo prijs""")
 _CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
 _LONGEST_VALUE = 300
 

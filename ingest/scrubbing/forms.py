@@ -8,8 +8,12 @@ from replaygate.ingest.scrubbing.scan import Cue, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, THINGS, words
 from replaygate.schemas.shapes import series_of
 
-_LOCAL_BACKWARDS = re.compile(r"(?:[\w.+%-]|'(?=\w)){1,64}(?<![.+%'-])")
-_DOMAIN = re.compile(r"(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}(?<!\.png)(?<!\.jpg)")
+_LETTER = r"[^\W\u0e00-\u109f\u2e80-\ud7af]"
+"""Unspaced scripts run right up to an address."""
+_LOCAL_BACKWARDS = re.compile(rf"(?:[.+%-]|{_LETTER}|'(?=\w)){{1,64}}(?<![.+%'-])")
+_DOMAIN = re.compile(
+    r"(?:(?:[\w-]{1,63}+\.){1,8}[a-z]{2,24}|(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24})(?<!\.png)(?<!\.jpg)"
+)
 _IP = re.compile(
     r"(?<![\w.])(?<![A-Za-z]/)(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)|(?<![\w:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w:])"
 )
@@ -113,7 +117,7 @@ CUES = [
     Cue(r"\d{6}-?[A-Z]|[A-Z]{5}\d\d(?:\d\d)?[A-Z]|[A-Z] ?\d\d ?\d\d ?\d\d [A-Z]", _read_national_id),
     Cue(
         r"[A-Za-z][_-]\d{3}|#[A-Z]{0,3}\d{4}|[^A-Za-z0-9](?:1Z[A-Z0-9]{6}|[A-Z]{2,4}\d{6})"
-        r"|(?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{4}",
+        r"|[^a-z](?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{4}",
         _read_code,
     ),
 ]

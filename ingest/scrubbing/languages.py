@@ -20,11 +20,12 @@ LABELS = {
     "national_id": """steuernummer|steuer id|ausweisnummer|personalausweis|reisepass|sozialversicherungsnummer|passeport
         |sécurité sociale|pasaporte|cédula|passaporte|codice fiscale|passaporto|paspoort|burgerservicenummer
         |personnummer|kimlik no|паспорт|снилс|инн|身份证|身份证号|护照号|マイナンバー|주민등록번호""",
-    "address": """straße|strasse|anschrift|adresse|dirección|domicilio|endereço|morada|indirizzo|adres|adress|адрес
+    "address": """anschrift|adresse|dirección|domicilio|endereço|morada|indirizzo|adres|adress|адрес
         |地址|住所|주소""",
+    "street": "straße|strasse|straat|calle|rue|rua|ulica|улица",
     "postcode": "plz|postleitzahl|code postal|código postal|cep|postnummer|индекс|邮编|郵便番号|우편번호",
     "birth_date": """geburtsdatum|geboren|naissance|né le|née le|nacimiento|nací|nacido|nacida|nascimento|nasci|nascita
-        |nato|nata|geboortedatum|urodzenia|födelsedatum|doğum tarihi|рождения|出生日期|生日|生年月日|생년월일""",
+        |nato il|nata il|geboortedatum|urodzenia|födelsedatum|doğum tarihi|рождения|出生日期|生日|生年月日|생년월일""",
     "record": """kundennummer|kundennr|kunde|bestellnummer|bestellung|auftragsnummer|auftrag|kontonummer|konto
         |buchungsnummer|buchung|rechnungsnummer|rechnung|vertragsnummer|sendungsnummer|versichertennummer|commande
         |compte|dossier|facture|pedido|cuenta|reserva|factura|cliente|conta|ordine|conto|prenotazione|fattura

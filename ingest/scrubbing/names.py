@@ -18,6 +18,7 @@ from replaygate.ingest.scrubbing.vocabulary import (
 _LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]){1,40}+"
 _WORD = re.compile(rf"{_LETTERS}(?:(?:-|['\u2019](?!(?:s|m|d|ll|ve|re|t)\b)){_LETTERS}){{0,3}}")
 _NEXT_WORD = re.compile(rf"({_WORD.pattern})(?![\w@]|\.\w+@)(\.?[ +](?=\w))?")
+_TWO_WORDS = re.compile(r"([A-Z][a-z]{2,40}+) ([A-Z][a-z]{2,40}+)(?=[,*\n\0)?!]|\.\s| \()")
 _WORD_BACKWARDS = re.compile(r" (?:\.?[A-Z] )?((?:[^\W\d_]|['\u2019-](?=\w)){2,40}+)(?!\w)")
 _ONLY_WORDS = re.compile(rf"(?:{_WORD.pattern}[., ]{{0,2}}){{1,7}}")
 _BEFORE_PLACES = words("san santa sao saint st los las fort port mount lake new north south east west")
@@ -26,7 +27,8 @@ _LONGEST_NAME = 5
 _ENDINGS = tuple("ing ed ly tion sion ment ness ity ous ive able ible ical less ful".split())
 _FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
 _PERSON_FOLLOWS = re.compile(
-    r"(?i)\b(?:add|for|with|by|pay|paid|ask|tell|e-?mail|contact|meet|see|saw|invite|remove|include|replace|cc|called"
+    r"(?i)\b(?:add|for|by|pay|paid|ask|tell|e-?mail|contact|meet|see|saw|invite|remove|include|replace|cc|called"
+    r"|(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch)\w{0,4} with"
     r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to) $"
 )
 _NAME_ENDS = re.compile(
@@ -130,6 +132,8 @@ def _read_unlisted(scan: Scan, end: int, _: None) -> None:
     if end <= scan.guessed_to:
         return
     gap = text.rfind(" ", 0, end - 1)
+    if text[text.rfind(" ", max(gap - 30, 0), gap) + 1 or gap : gap].lstrip("*").lower() in COMMON_WORDS:
+        return
     if not (first := _FIRST_BACKWARDS.match(scan.backwards(gap, 42))) or is_other_word(plain(first[0][::-1])):
         return
     start = gap - first.end()
@@ -185,6 +189,8 @@ def _read_before(scan: Scan, end: int, length: int) -> None:
 
 def _run(text: str, start: int, any_case: bool) -> tuple[list[Finding], bool]:
     """The words of a name, and whether capitals go on after it, as they do in `Acme Home Goods`."""
+    if (usual := _TWO_WORDS.match(text, start)) and all(map(_is_plain_name, usual.groups())):
+        return [(*usual.span(1), "name"), (*usual.span(2), "name")], False
     found: list[Finding] = []
     lower_case = False
     for _ in range(_LONGEST_NAME + 3):
@@ -212,6 +218,11 @@ def _run(text: str, start: int, any_case: bool) -> tuple[list[Finding], bool]:
             break
         start = match.end()
     return found, False
+
+
+@lru_cache(maxsize=8192)
+def _is_plain_name(word: str) -> bool:
+    return not (word.lower() in COMMON_WORDS or _is_filler(word))
 
 
 def _is_filler(word: str) -> bool:

@@ -10,7 +10,7 @@ _DIGIT = r"(?:(?: [/-] |[ ()./\xa0\u202f\u2010-\u2013-]{0,2})\d)"
 _RUN_BACKWARDS = re.compile(rf"\d{_DIGIT}{{0,40}}\(?\+?\(?")
 _RUN = re.compile(rf"{_DIGIT}{{0,40}}")
 _WELL_KNOWN = re.compile(
-    r"(?<![A-Za-z\d])(?<!\d\.)(?:"
+    r"(?:(?<![A-Za-z\d])|(?<=[A-Za-z])(?=[3-6]\d{14,15}\b))(?<!\d\.)(?:"
     r"(?P<card>[2-6]\d{3}(?P<gap>[ .\xa0-])(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}|\d{6}(?P=gap)\d{4,5})|[1-6]\d{12,18})"
     r"|(?P<national_id>\d{3}-\d\d-\d{4}|\d{3}\.\d{3}\.\d{3}-\d\d)"
     r"|(?P<phone>\(?\+\d" + _DIGIT + r"{7,14}|(?<!-)(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}"
@@ -22,6 +22,7 @@ _NO_IDENTIFIER = re.compile(
     r"""(?:19|20)\d\d[-/.][01]?\d[-/.][0-3]?\d\b.*|[0-3]?\d[-/.][0-3]?\d[-/.](?:19|20)\d\d\b.*  # dates
     |\+?[\d ]+\.\d+|.*\.\d+[ (/-].*|.*[ (/-]\d+\.\d+|[1-9]\d*/\d+  # decimals and ratios
     |(?:\d{1,3}\.){3}\d{1,3}|\d[\d.]*\.\d(?:\.[\d.]+)?  # versions
+    |[1-9].*[ ][/-][ ].*|[1-9].*[ ]\d  # sums, and a count after a range
     |1[4-9]\d{8}(?:\d{3}){0,3}|20[1-3]\d[01]\d[0-3]\d[0-2]\d[0-5]\d(?:\d\d)?  # moments
     |97[89]-?\d[\d-]{9,}|\d{1,4}(?:[ .]?000)+|\d{1,3}[ .]?\d{3}[ .]?000  # books, round sums
     |[1-9]\d?(?:[ /-]\d\d?)+|(?:(?:[1-9]\d*0|(?:19|20)\d\d)(?:[ /-]+|$))+(?<![\d]{9})  # rows and ranges""",
@@ -36,7 +37,7 @@ _GOES_ON = re.compile(r"(?!x\d)[A-Za-z_%]|-[A-Za-z]|[:,]\d| ?[€£$](?!\d)| (?P
 _EXTENSION_BACKWARDS = re.compile(r"(\d{1,6}(?:x| ?\.?txe)) ?,?")
 _LINKS = {"id", "number", "no", "code", "is", "are", "was", "of", "the", "with", "new", "old"}
 _BEFORE_PHONES = {"to", "from", "reach", "dialed", "called", "calling"}
-_WORKING = (THINGS | QUANTITIES | {"byte", "population"}) - {
+_WORKING = (THINGS | QUANTITIES | {"byte", "population", "expression", "formula", "ndc"}) - {
     *("call", "message", "document", "tax", "value", "result", "response", "answer", "use", "agent", "bank", "rate")
 }
 

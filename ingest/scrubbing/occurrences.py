@@ -70,7 +70,7 @@ class _Known:
     def __init__(self, value: str, kind: str) -> None:
         self.value, self.kind = value, kind
         folded = words_only(narrowed(value))
-        core = folded.strip(b" ")
+        core = folded.strip()
         spaced = value.isascii() or not any(map(is_unspaced, value))
         self.pattern = core + b" " if core and spaced and (kind != "secret" or len(value) > 3) else b""
         self.offset = folded.find(core)

@@ -33,7 +33,7 @@ class Passage:
         texts = zip(self._raw, self._plain, strict=True)
         text, raw, decoded, numbers = self.text, "", None, None
         pieces: list[str] = []
-        tokens: dict[str, str] = {}
+        tokens: dict[str, tuple[str, bool]] = {}
         offset = limit = done = 0
         for start, end, kind in findings:
             if start > limit:
@@ -49,9 +49,11 @@ class Passage:
             if decoded:
                 start, end = decoded.raw_position(start), decoded.raw_position(end)
                 spelling = raw[start:end]
-            if (token := tokens.get(spelling)) is None or kind == "secret":
-                token = tokens[spelling] = replacement(value, spelling, kind)
-            if value[0] <= "9" and value[-1] <= "9" and _NUMBER.fullmatch(value):
+            if spelling not in tokens or kind == "secret":
+                is_number = value[0] <= "9" and bool(_NUMBER.fullmatch(value))
+                tokens[spelling] = replacement(value, spelling, kind), is_number
+            token, is_number = tokens[spelling]
+            if is_number:
                 numbers = numbers or BareNumbers(raw)
                 if quote := numbers.quote(start, end):
                     token = f"{quote}{token}{quote}" if token == REMOVED else as_number(token, quote)

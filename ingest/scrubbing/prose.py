@@ -15,6 +15,8 @@ _NUMBER = r"ids?|numbers?|no\b\.?|num|nr|codes?|ref|reference|locator"
 _BETWEEN = rf"""(?:[ *:`(,=•…№-]|n°|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
 _BEFORE_VALUE = re.compile(_BETWEEN)
 _BEFORE_CODE = re.compile(rf"{_BETWEEN}(?=[A-Za-z_-]{{0,40}}+\d|[A-Z]{{5}}|[A-Z]{{2,4}} \d\d)")
+_PLAIN_WORD = re.compile(r"[a-z]++(?=[ .,?!])")
+_LINKING_WORDS = {"id", "number", "code", *re.findall("[a-z]+", f"{_LINK}|{_NUMBER}")}
 _PATH_SEGMENT = re.compile(r"(?!v\d)(?=[\w-]{0,40}\d)[\w-]{1,80}+(?![@%]|\.\w)")
 _BEFORE_NAME = re.compile(r"""[ ,*(]{0,4}+\n{0,2}+(?:is |was )?[*"]{0,2}+(?=[^\W\d])""")
 _STATED = re.compile(r"""(?:(?:for|on|to) (?:\w+ ){1,3}?)?(?:is|was|to|as):? ["'`*]{0,2}+|(?=\d{3,8}\b)""")
@@ -53,7 +55,7 @@ def cues() -> list[Cue]:
         cue
         for role, labels in languages.LABELS.items()
         for cue in phrases(labels, _read_value, role)
-        if role not in ("name", "bare_name", "secret") and not is_unspaced(cue.trigger[0])
+        if role not in ("name", "bare_name", "secret", "street") and not is_unspaced(cue.trigger[0])
     ]
     return [
         *phrases(f"{_CERTAIN_NAMES}|{languages.INTRODUCTIONS}", _read_name, (True, True)),
@@ -65,7 +67,7 @@ def cues() -> list[Cue]:
         *phrases(_SECRETS, _read_secret, "secret"),
         *phrases("token|key", _read_secret, "key"),
         *(cue for word in owners for cue in phrases(f"{word}|{word}s", _read_code, word)),
-        *(Cue(f"/{word}s/", _read_path) for word in owners),
+        *(Cue(f"{word}s/", _read_path, is_phrase=True) for word in owners),
         *phrases("it's|it is", _read_answer),
         Cue(r"\x02[^\x02]", _read_unspaced),
     ]
@@ -74,10 +76,10 @@ def cues() -> list[Cue]:
 def _read_name(scan: Scan, end: int, how: tuple[bool, bool]) -> None:
     certain, alone = how
     text = scan.text
-    if not certain and text[end].islower() and not text.startswith("is ", end):
-        word = text[end : text.find(" ", end, end + 20)] if " " in text[end : end + 20] else ""
-        if word not in NAMES:
-            return
+    if text.startswith("ID", end):
+        return
+    if not certain and (word := _PLAIN_WORD.match(text, end)) and word[0] != "is" and word[0] not in NAMES:
+        return
     if certain and text[end - 4 : end] == " is " and _word_before(scan, end - 8) in THINGS | {"user", "s", "its"}:
         certain = False
         alone = False
@@ -91,6 +93,8 @@ def _read_value(scan: Scan, end: int, role: str) -> None:
 
 
 def _read_code(scan: Scan, end: int, cue: str) -> None:
+    if (word := _PLAIN_WORD.match(scan.text, end)) and word[0] not in _LINKING_WORDS:
+        return  # As in most sentences.
     if (match := _BEFORE_CODE.match(scan.text, end)) and match.end() >= scan.read_to:
         if cue in ("id", "ref", "reference") and singular(_word_before(scan, end - len(cue) - 1)) in THINGS:
             return

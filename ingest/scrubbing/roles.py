@@ -31,11 +31,13 @@ _ENDINGS = {
     "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
         driverlicense driverslicense drivinglicence licensenumber licencenumber nhs medicare medicaid taxnumber taxno
         taxreference taxfile nationalnumber ninumber socialinsurance identitynumber identitycard idcard iddocument
-        personalnumber personalcode citizenid governmentid govid fiscalcode documentnumber sin tfn ird utr ppsn pps nric
+        personalnumber personalcode citizenid governmentid govid fiscalcode documentnumber sin tfn ird utr ppsn nric
         hkid aadhaar aadhar cpf dni nie nif bsn pesel curp rut cuit ahv nir cnp oib""",
     "id": """username userid mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
-        lastfourdigit sortcode macaddress routing aba bban""",
-    "address": """address addr street streetname addressline housenumber apartment shipto billto residence""",
+        lastfourdigit sortcode macaddress bban""",
+    "address": """address addr addressline housenumber apartment shipto billto""",
+    "street": "street streetname",
+    "record": "routing aba",
     "postcode": "zip zipcode postcode postalcode postal eircode",
     "birth_date": "dob birthdate dateofbirth birthday born bornon",
 }
@@ -82,6 +84,8 @@ def role_of(key: str) -> str | None:
         return "id"
     last, before = own[-1], own[-2] if len(own) > 1 else ""
     if role := _by_ending(own) or (_by_ending(own[:-1]) if last in _NUMBER_WORDS | _ID_WORDS else None):
+        if last in _NUMBER_WORDS and role == "record":
+            return "id"
         if last in _ID_WORDS and role in ("address", "secret", "token", "key", "email"):
             return "serial"
         return None if role == "address" and before in _MACHINES and "." in key else role
@@ -125,7 +129,8 @@ def _by_ending(own: tuple[str, ...]) -> str | None:
 
 def _id_role(key: str, before: str, last: str) -> str | None:
     if not before:
-        return "bare_id" if last in _ID_WORDS else {"number": "inherited", "reference": "record"}.get(last)
+        alone = {"number": "inherited", "reference": "record", "ref": None if "$" in key else "record"}
+        return "bare_id" if last in _ID_WORDS else alone.get(last)
     if before in THINGS:
         return "working"
     if last == "code":

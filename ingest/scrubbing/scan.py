@@ -57,7 +57,7 @@ class Cue(NamedTuple):
     """`read` gets the scan, the end of the trigger, and the detail."""
 
     trigger: str
-    """A phrase, in any case unless it begins with a capital; or else a hyperscan pattern over narrowed text, which
+    """A phrase, in any case unless it has a capital; or else a hyperscan pattern over narrowed text, which
     only has to be cheap, and to end within or just after the value."""
     read: Reader
     detail: Any = None

@@ -27,7 +27,7 @@ def _any(listed: str) -> str:
     return f"(?:{listed.replace('.', '[.]')})"
 
 
-_STREET = re.compile(
+_STREET = (
     rf"(?<![\w$.:/-])(?:(?P<unit>{_UNIT}),?[ \n])?(?P<street>(?:\d{{1,4}}[/-])?\d{{1,6}}[A-Za-z]?(?:"
     rf"(?P<words>(?: (?:[NSEW]\.|St\.|{_WORD}|\d+(?:st|nd|rd|th))){{1,4}})"
     rf" (?P<type>(?i:(?:{'|'.join(sorted(STREET_TYPES))})s?))\b(?: [NS]?[EW]?\b(?<! ))?"
@@ -38,10 +38,11 @@ _STREET = re.compile(
     rf"|(?:(?=[A-ZÀ-Þ])[\w-]{{2,40}}?|{_WORD} )(?i:{_any(_TRAILING)}) {_HOUSE}"
     rf"|(?(unit){_WORD}(?: {_WORD}){{1,2}}|P\.? ?O\.? Box \d+))"
 )
-_AFTER = re.compile(
+_AFTER = (
     rf"(?:\.?,? (?P<address>{_UNIT}|(?:Apt|Apartment|Suite|Unit)\.? [A-Z]\d*\b|#\d+))?"
     rf"(?:\.?(?:,?[ \n](?:in )?[A-Z][^\W\d]*+\.?){{0,5}}?,?[ \n](?P<postcode>{POSTCODE}|\d{{4}}(?= [A-Z][a-z])))?"
 )
+"""These two take long to compile, so that waits until there is a street."""
 _DIGIT = re.compile(r"\d")
 
 
@@ -49,7 +50,7 @@ def _read(scan: Scan, end: int, _: None) -> None:
     text = scan.text
     if end - 1 <= scan.read_to or not _DIGIT.search(text, max(end - 60, 0), end + 40):
         return
-    for match in _STREET.finditer(text, max(end - 70, 0), end + 90):
+    for match in re.compile(_STREET).finditer(text, max(end - 70, 0), end + 90):
         if match.start() < end - 1 <= match.end():
             own = (match["words"] or match["lower"] or "x").lower().split()
             if own[0] in UNITS or (match["lower"] and COMMON_WORDS.intersection(own) - {"main", "high", "station"}):
@@ -62,7 +63,7 @@ def _read(scan: Scan, end: int, _: None) -> None:
                 return
             scan.add(*match.span("unit"), "address")
             scan.add(*match.span("street"), "address")
-            if after := _AFTER.match(text, match.end()):
+            if after := re.compile(_AFTER).match(text, match.end()):
                 for kind in ("address", "postcode"):
                     scan.add(*after.span(kind), kind)
             scan.read_to = match.end()
@@ -76,5 +77,5 @@ CUES = [
         r"[^0-9$:.,]\d{1,6}[A-Za-z]? (?:[NSEW]\.? |St\. )?(?:[A-Z][A-Za-z'-]+|\d+[a-z]{2})(?: [A-Za-z]|, [A-Z])", _read
     ),
     *phrases(f"{_FRENCH}|{_LEADING}", _read),
-    *(Cue(f"(?i){re.escape(narrowed(ending).decode())} ", _read) for ending in _TRAILING.split("|")),
+    Cue(rf"(?i){_any(narrowed(_TRAILING).decode())} \d", _read),
 ]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from replaygate.ingest.scrubbing import names
+from replaygate.ingest.scrubbing.folding import is_unspaced
 from replaygate.ingest.scrubbing.roles import words_of
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
@@ -26,7 +27,7 @@ _UNQUOTED = {
         "postcode": rf"{POSTCODE}|\d{{4,6}}\b",
         "birth_date": rf"{DATE.pattern}|\d\d?\.? (?:de )?[^\W\d]{{3,10}}\.? (?:de )?\d{{4}}"
         r"|\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]",
-        "address": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
+        "address street": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
         r"(?:(?!,? (?:and|but|so|with|which|since|because|if|for|from|to|please|I|my|in|is|instead|now|by|until)\b)"
         r"[^\n\0\"&<|.!?;*]|(?<=\b[A-Za-z]{2})\.|(?<=\b[A-Za-z]{3})\.(?= ?[\d,])){5,120}",
         "secret token key cookie": r"(?:(?:Bearer|Basic|Token) )?"
@@ -34,6 +35,11 @@ _UNQUOTED = {
     }.items()
     for role in roles.split()
 }
+_LONE_CODE = re.compile(
+    r"(?:(?=[A-Z\d]{6})(?:[A-Z]{1,20}+\d|\d[A-Z])[A-Z\d]{0,20}+|(?:[a-z]{2,20}+_){1,3}\d{3,20}+)"
+    r"(?=\*{0,2}(?:[\n\0?!)]|\.\s| (?!and |or |& )[a-z]))"
+)
+"""The usual case, which needs none of the checks that other values get."""
 _DIGIT = re.compile(r"\d")
 _NOT_A_CODE = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ].*)?|\d\d?[/.]\d\d?[/.]\d{2,4}|-?\d+\.\d{1,2}"
@@ -69,6 +75,10 @@ def read_unquoted(scan: Scan, start: int, role: str) -> None:
     if role in ("name", "person_name", "person"):
         names.read_introduced(scan, start, certain=role != "person")
         role = "record" if role == "person" else ""
+    elif role in ("id", "record") and (match := _LONE_CODE.match(text, start)):
+        scan.read_to = match.end()
+        scan.found.append((start, scan.read_to, "id"))
+        return
     while (pattern := _UNQUOTED.get(role)) and (match := pattern.match(text, start)):
         value, count = match[1], len(scan.found)
         if role in ("id", "record", "serial", "card", "national_id") and not _fits_prose(scan, match, role):
@@ -108,6 +118,8 @@ def _take(kind: str, fewest_digits: int, scan: Scan, start: int, end: int) -> No
     value = scan.text[start:end]
     if value.lower() in _EMPTY or (value.isalpha() and _is_common(value)) or value.count(" ") > 7:
         return
+    if kind == "national_id" and re.fullmatch(r"-?\d\.\d+", value):
+        return  # `sin` is a sine too.
     if not fewest_digits or len(_DIGIT.findall(value)) >= fewest_digits:
         scan.add(start + (value[0] == "#"), end, kind)
 
@@ -168,10 +180,18 @@ def take_address(scan: Scan, start: int, end: int) -> None:
         elif (
             _DIGIT.search(text)
             or (" " in text and last_word in STREET_TYPES)
-            or (not number and (" " in text or piece.end() == end) and not text.islower() and not _is_common(text))
+            or (not number and (" " in text or is_unspaced(text[0])) and not text.islower())
         ):
             scan.add(*piece.span(), "address")
-    scan.read_to = read_to
+    if scan.text.find(",", start, end) > 0:
+        scan.read_to = read_to
+
+
+def _take_street(scan: Scan, start: int, end: int) -> None:
+    if scan.text[start:end].isalpha():
+        _take("address", 0, scan, start, end)
+    else:
+        take_address(scan, start, end)
 
 
 def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
@@ -221,6 +241,7 @@ TAKERS: dict[str, Taker] = {
     "key": _take_key,
     "email": _take_email,
     "address": take_address,
+    "street": _take_street,
     "secret": partial(_take_secret, 3),
     "token": partial(_take_secret, 12),
     "working": _note_working,

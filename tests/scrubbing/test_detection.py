@@ -65,6 +65,25 @@ MARKED = [
     ('{"order_id": "«4711»", "total": 4711}', "«4711» costs $4711, or 4711.50 with 4711 points."),
     ('{"order_id": "«ORD-48213»"}', "That was «48213»."),
     ('{"full_name": "«田中太郎»"}', "こんにちは«田中太郎»さん"),
+    "Try «0176/12345678», «030 / 1234567», «98765 43210», «(11) 91234-5678», «612 34 56 78» or «4155550178» «x12».",
+    "Use «4222222222222», «4111.1111.1111.1111», «4111-1111-1111-1112», CC«4012888888881881» or ****«4242».",
+    "My card is «4111 1111 1111 1111» 12/27, or else «de89370400440532013000».",
+    "«AB 12 34 56 C», «12345678Z», «RSSMRA85T10A562S», «ABCPE1234F», «756.9217.0769.85», «00:1A:2B:3C:4D:5E»",
+    "At 1715800000 it was 1 234 567.89 for 978-0-306-40615-7, sizes 36 38 40 42 44, 1859 - 1679 - 2140, 7568/10000.",
+    ('{"item_ids": ["1151293680", "4983901480"], "Tea Kettle": "9832717871"}', "Is 4983901480 like 9832717871?"),
+    '{"TaxNumber": "«123456789»", "sin": "«046454286»", "phoneHome": "«5550100124»", "name_first": "«Wiremu»"}',
+    '{"kundennummer": "«8812345»", "prénom": "«Maëlle»", "straße": "«Am Hang 3»", "фамилия": "«Петров»", "prix": 1250}',
+    '{"姓名": "«王小明»", "订单号": "«20240501123»", "价格": 12} 我叫«李明» 电话«13800138000»请发到«w@qq.com»谢谢',
+    "Meine Kundennummer ist «8812345», geboren am «3. März 1984», «Berliner Allee 12», «10115» Berlin.",
+    "Vivo en «Calle de Alcalá 45». Meu nome é «Joaquim» «Barroso». Меня зовут «Иван» «Петров», заказ «4471902».",
+    "It went to «763 Broadway» or «12 bis rue des Lilas» or «Via Roma, 12» or «Storgata 12» or «3/45 George St».",
+    "Add «Thandiwe» «Dlamini» to it, send 5.50 to «Oyelaran» «Babatunde», and ask for Mechanical Keyboard.",
+    "GET /users/«77120»/orders/«991822» /products/12345 /orders/v2",
+    ("Your first name, last name and zip code, please?", "«Thandiwe» «Dlamini», «28236»."),
+    ("What is your date of birth?", "I fly 2025-03-04; «1 May 1970»", "Your account number?", "Sure, «8821»."),
+    "YOUR REFUND ISSUED. THE PAYMENT METHOD STANDS. WELCOME ABOARD! YOUR RESERVATION «QWKZPT» IS CONFIRMED.",
+    "name,notes\n«Thandiwe» «Dlamini»,paid by «4111111111111111» for «a@b.org»\n«Eir» «Dahl»,ok",
+    '{"accounts": {"«chk4410»": {"note": "try «415-555-0178»"}, "«sav9921»": {"balance": 4410}}}',
 ]
 
 
@@ -84,8 +103,9 @@ def test_identifiers_go_and_working_values_stay(marked):
         "My password is «Tr0ub4dor&3», my PIN is «4821». The password is incorrect. Again: «Tr0ub4dor&3»",
         "GET /v1?api_key=«9f8e7d6c»&page=2 «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln»",
         "-----BEGIN RSA PRIVATE " + "KEY-----\n«MIIBOgIBAAJBAKj34\nGkxFhD90vcNLYL»\n-----END RSA PRIVATE KEY-----",
+        "curl -u admin:«hunter22» --token «abcdef12» -H 'X: Basic «dXNlcjpwYXNzd29yZA==»' in Basic Economy",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_credentials_are_removed_and_not_kept(text):
     [result], values = scrubbed(unmarked(text))
