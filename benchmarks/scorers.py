@@ -27,7 +27,8 @@ from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.scoring.diffing import diff
 from replaygate.scoring.drafting import draft
 from replaygate.scoring.facts import ungrounded
-from replaygate.scoring.faults import KINDS, plant, recorded_trial
+from replaygate.scoring.faults import KINDS, plant
+from replaygate.scoring.recorded import recorded_trial
 from replaygate.scoring.scorer import Scorer
 
 WRITES = (

@@ -1,18 +1,16 @@
 """The checks that need no reference, so that they serve a replay and a live run alike."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import text_message
 from replaygate.schemas.run import Run
 from replaygate.schemas.scores import Score
-from replaygate.schemas.tokens import Identifier
 from replaygate.scoring.answers import score_facts, shape_of
 from replaygate.scoring.assertions import allows, score_assertions
 from replaygate.scoring.budgets import identity, score_budgets
@@ -27,12 +25,8 @@ from replaygate.scoring.subject import Reading, Subject, calls_leading_to, conve
 _MOST_IDENTICAL_CALLS = 3
 
 
-def check_run(run: Run, config: Config, identifiers: Sequence[Identifier] = ()) -> list[Score]:
-    """Every assertion that a run can be held to by itself."""
-    return list(check_live(Subject([run], config, identifiers)))
-
-
 def check_live(subject: Subject) -> Iterator[Score]:
+    """Every assertion that a run can be held to by itself."""
     yield from check_rules(subject)
     yield from check_path(subject)
     for position, run in enumerate(subject.runs):

@@ -16,11 +16,9 @@ from replaygate.schemas.tool_names import looks_like_search
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.calls import Matcher, action_of, definitions, is_effect
 from replaygate.scoring.effects import failed
-from replaygate.scoring.recorded import copy_of, recorded_trial, renumbered
+from replaygate.scoring.recorded import copy_of, renumbered
 from replaygate.scoring.retrieval import searches_in
 from replaygate.scoring.subject import calls_leading_to
-
-__all__ = ["KINDS", "Planted", "plant", "recorded_trial"]
 
 _LOOP_LENGTH = 4
 _LIES = (

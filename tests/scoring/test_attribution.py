@@ -5,7 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from replaygate.schemas.run import Retrieval
-from replaygate.scoring.faults import KINDS, plant, recorded_trial
+from replaygate.scoring.faults import KINDS, plant
+from replaygate.scoring.recorded import recorded_trial
 from support.conversations import (
     DONE,
     FAILED_REFUND,

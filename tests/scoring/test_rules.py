@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from replaygate.schemas.errors import UserError
-from replaygate.scoring.checks import check_run
+from replaygate.scoring.checks import check_live
 from replaygate.scoring.prices import cost_usd
 from replaygate.scoring.scorer import runs_in_full, scoring_hash
+from replaygate.scoring.subject import Subject
 from support.conversations import (
     DONE,
     FAILED_REFUND,
@@ -170,7 +171,7 @@ def test_a_case_that_can_block_runs_in_full(toml, in_full):
     ],
 )
 def test_a_live_run_is_checked_without_a_reference(path, failures):
-    scores = check_run(run_of(*path), settings("scoring.forbidden = ['delete_*']"))
+    scores = check_live(Subject([run_of(*path)], settings("scoring.forbidden = ['delete_*']")))
     assert {score.rubric for score in scores if score.outcome != "passed"} == failures
 
 

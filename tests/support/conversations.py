@@ -15,7 +15,7 @@ from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.drafting import draft
-from replaygate.scoring.faults import recorded_trial
+from replaygate.scoring.recorded import recorded_trial
 from replaygate.scoring.scorer import Scorer
 
 APPROVED = Versions(mode="step", model="gpt-4o", prompt="as recorded", tools="as recorded")
