@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from replaygate.ingest.reading.history import History, flaw_of
 from replaygate.ingest.reading.reprs import from_repr
-from replaygate.schemas.jsontext import as_text, dumps, members_of, parsed, spelling
+from replaygate.schemas.jsontext import as_text, content_hash, dumps, members_of, parsed, spelling
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.trace import Span
 
@@ -16,6 +16,7 @@ _FINISH_REASONS = {
     "guardrail_intervened": "content_filter",
 }
 _SHORTEST_LIMIT, _LONGEST_LIMIT = 100, 2**17
+_SHORTEST_UNIQUE_ID = 9
 _ENDINGS = tuple(".!?}])>\"'`\n\u3002")
 
 
@@ -87,6 +88,8 @@ class Draft:
             span.gap = "attribute_limit"
         if span.cached_tokens and span.input_tokens is not None and span.cached_tokens > span.input_tokens:
             span.input_tokens += span.cached_tokens
+        if not span.parent_span_id and not span.conversation_id and not span.is_log:
+            span.conversation_id = _opening_of([*span.inputs, span.output] if span.output else span.inputs)
 
     def _finish_tool_call(self) -> None:
         span = self.span
@@ -125,6 +128,13 @@ def is_skeleton(prompt: list[Message]) -> bool:
                 if part.content:
                     return False
     return asked or not any(part.content for message in prompt for part in message.parts)
+
+
+def _opening_of(talk: list[Message]) -> str | None:
+    """Where each model call is a trace of its own, those of a conversation share its first request and tool call."""
+    request = next((message.text for message in talk if message.role == "user"), None)
+    call = next((part for message in talk for part in message.parts if part.type == "tool_call"), None)
+    return content_hash([request, call.id]) if call and len(call.id or "") >= _SHORTEST_UNIQUE_ID else None
 
 
 def _bare_arguments(text: str) -> str:

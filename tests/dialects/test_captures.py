@@ -128,3 +128,12 @@ def test_other_releases_with_sub_agents_hand_offs_and_reasoning(path):
         ]
         depths = {(): [0, 0], ("transfer_to_weatherman",): [0, 0, 0], ("ask_expert",): [0, 1, 1, 0]}
         assert [step.depth for step in run.steps] == depths[tuple(call.name for call in before)]
+
+
+def test_model_calls_that_are_each_a_trace_are_grouped_by_conversation():
+    runs = runs_of(records_in("openinference-openai-noroot")).values()
+    requests = {}
+    for run in filter(lambda run: run and run.conversation_id, runs):
+        requests.setdefault(run.conversation_id, []).append(run.steps[0].prompt[1].text)
+    assert all(len(own) > 1 and len(set(own)) == 1 for own in requests.values())
+    assert len({own[0] for own in requests.values()}) == len(requests) > 3
