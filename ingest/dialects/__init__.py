@@ -21,7 +21,7 @@ from replaygate.ingest.dialects import (
 from replaygate.ingest.reading.dialect import Dialects
 
 _MODULES = (
-    *(genai, adk, openinference, openllmetry, vercel, langfuse, langsmith, pydantic_ai, logfire, openlit, strands),
+    *(genai, adk, openinference, openllmetry, vercel, langfuse, langsmith, logfire, pydantic_ai, openlit, strands),
     *(mcp, litellm, haystack, llamaindex, mastra),
 )
 

@@ -26,7 +26,7 @@ DIALECT = Dialect(
             **dict.fromkeys(("chat.completions", "chat.streaming_completions", "acompletion"), "model"),
             "execute_tool": "tool",
             "retrieval": "retrieval",
-            "embeddings": "other",
+            **dict.fromkeys(("embeddings", "invoke_workflow", "create_agent"), "other"),
             "invoke_agent": "agent",
             **dict.fromkeys(("apply_guardrail", "run_guardrail", "guardrail"), "guardrail"),
         }
@@ -39,7 +39,6 @@ DIALECT = Dialect(
     },
     shows={
         ("gen_ai.request.model", "gen_ai.response.finish_reasons"): "model",
-        ("gen_ai.request.model", "gen_ai.response.model", "gen_ai.usage.output_tokens"): "model",
     },
     claims={
         "any": {

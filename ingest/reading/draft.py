@@ -4,7 +4,8 @@ from typing import Any, cast
 
 from replaygate.ingest.reading.history import History, flaw_of
 from replaygate.ingest.reading.reprs import from_repr
-from replaygate.schemas.jsontext import as_text, content_hash, dumps, members_of, parsed, spelling
+from replaygate.ingest.reading.shapes import read_reply
+from replaygate.schemas.jsontext import as_recorded, as_text, content_hash, dumps, members_of, parsed, spelling
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.trace import Span
 
@@ -17,6 +18,7 @@ _FINISH_REASONS = {
 }
 _SHORTEST_LIMIT, _LONGEST_LIMIT = 100, 2**17
 _SHORTEST_UNIQUE_ID = 9
+_REPLY_AS_TEXT = ("{'content': ", "{'role': ")
 _ENDINGS = tuple(".!?}])>\"'`\n\u3002")
 
 
@@ -84,6 +86,10 @@ class Draft:
     def _finish_model_call(self) -> None:
         span = self.span
         span.gap = self.gap or self.loss or ("no_content" if is_skeleton(span.inputs) else None)
+        if span.output and span.output.parts and span.output.parts[0].content.startswith(_REPLY_AS_TEXT):
+            said = as_recorded(from_repr(span.output.parts[0].content))
+            if isinstance(said, dict) and said.get("role") == "assistant":
+                span.output = read_reply(said)
         if span.gap == "no_content" and self.dropped_attributes:
             span.gap = "attribute_limit"
         if span.cached_tokens and span.input_tokens is not None and span.cached_tokens > span.input_tokens:

@@ -30,13 +30,19 @@ def rounds_of(span: Span) -> list[Span]:
 
 def after_tools(span: Span, tools: Sequence[Span]) -> Span:
     """Where tools ran inside a call whose reply asks for none, that reply follows their results."""
-    prompt = span.inputs
+    prompt = span.inputs.copy()
     if not span.output or span.output.calls or span.gap or not prompt or prompt[-1].role == "tool":
         return span
     for tool in tools:
-        call, result = tool.inputs[0].parts[0], tool.output.parts[0].content if tool.output else tool.status_message
-        if not call.content or result is None or tool.gap:
+        if (result := result_of(tool)) is None:
             return replace(span, gap="inner_calls")
-        answer = Part("tool_result", result, call.id, call.name, tool.is_error)
-        prompt = [*prompt, tool.inputs[0], Message("tool", (answer,))]
+        prompt += (tool.inputs[0], result)
     return replace(span, inputs=prompt)
+
+
+def result_of(tool: Span) -> Message | None:
+    """What the model was told of a tool's call, if its span has both the arguments and the outcome."""
+    call, told = tool.inputs[0].parts[0], tool.output.parts[0].content if tool.output else tool.status_message
+    if not call.content or told is None or tool.gap:
+        return None
+    return Message("tool", (Part("tool_result", told, call.id, call.name, tool.is_error),))

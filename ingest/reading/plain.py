@@ -56,8 +56,8 @@ def read_plain(text: str) -> tuple[list[Message], str | None] | None:
                 arguments = part.arguments or "{}"
                 spelled = arguments if isinstance(arguments, str) else dumps(arguments)
                 parts.append(Part("tool_call", spelled, part.id or None, part.name or None))
-        if results:
-            role = "tool" if results == len(parts) else role
+        if results and results == len(parts):
+            role = "tool"
         elif role == "tool":
             return None
         messages.append(Message(role, tuple(parts)))

@@ -16,7 +16,7 @@ REMEDIES = {
     "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT or OTEL_ATTRIBUTE_COUNT_LIMIT to 10000",
     "event_limit": "prompts lose messages to the limit of events in a span; raise OTEL_SPAN_EVENT_COUNT_LIMIT to 10000",
     "shortened": "the instrumentation shortens messages; raise its limit on the length of content",
-    "missing_history": "prompts hold tool results without the calls that they answer; "
+    "missing_history": "prompts lack earlier tool calls or their results; "
     "trace the model client with an instrumentation that records whole messages",
     "inner_calls": "the SDK runs tools inside one model span and does not record them; "
     "turn off its automatic function calling, or capture content in spans",

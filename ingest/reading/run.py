@@ -8,6 +8,7 @@ import msgspec
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.calls import ANSWER_TOOLS, answer_in, tool_calls_of
 from replaygate.ingest.reading.duplicates import model_calls_of
+from replaygate.ingest.reading.omissions import restore_tool_turns
 from replaygate.ingest.reading.readiness import REMEDIES, readiness_of
 from replaygate.ingest.reading.results import is_refusal
 from replaygate.ingest.reading.retrievals import retrievals_of
@@ -68,6 +69,7 @@ def _fill(run: Run, trace: Trace) -> None:
     run.latency_ms = max(max([span.end_ns for span in timed]) - run.start_ns, 0) / 1e6
     tree = Tree(spans)
     model_calls = model_calls_of(spans, logs, tree)
+    restore_tool_turns(model_calls, tree)
     agents = Agents(tree, model_calls)
     run.steps = steps_of(model_calls, agents)
     run.tool_calls = tool_calls_of(run.steps, spans, tree, agents)

@@ -35,6 +35,8 @@ def read_message(item: Any, role: str = "user") -> Message:
         else:
             role = _role(item.get("role")) or _role(item.get("type")) or role
             parts = _chat_parts(item, role)
+    if role == "tool" and len(parts) == 2 and parts[0].type == "text" and parts[0].content == parts[1].content:
+        del parts[0]
     if parts and parts[0].type == "tool_result" and all(part.type == "tool_result" for part in parts):
         role = "tool"
     elif role == "tool" and parts and all(part.type == "text" for part in parts):

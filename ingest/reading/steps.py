@@ -5,20 +5,20 @@ from functools import lru_cache
 
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import ModelCall
+from replaygate.ingest.reading.omissions import LONGEST_REBUILT
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
 
 _REBUILDABLE = (None, "server_history")
 _NOTHING: tuple[None, list[Message]] = None, []
-_LONGEST_REBUILT = 4000
-"""In messages. Rebuilt prompts take room that grows with the square of the number of steps."""
 
 
 def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
     steps: list[Step] = []
     latest: dict[str | None, tuple[Step, list[Message]]] = {}
     askers: dict[str | None, Step] = {}
+    by_length: dict[int, tuple[list[Message], Message]] = {}
     for seq, call in enumerate(calls):
         step = _step(seq, call, agents)
         recorded, thread = step.prompt, call.owner.span_id if call.owner else None
@@ -32,10 +32,14 @@ def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
             _continue(step, before, recorded[known:], askers, call.from_logs)
         elif step.gap in _REBUILDABLE:
             _rebuild(step, [], recorded, askers)
+        if step.gap == "missing_history" and not call.span.gap and (mended := _with_replies(recorded, by_length)):
+            step.gap = None
+            _rebuild(step, [], mended, askers)
         if step.reply:
             for part in step.reply.parts:
                 if part.type == "tool_call":
                     askers[part.id] = step
+                    by_length[len(recorded)] = recorded, step.reply
         latest[thread] = step, recorded
         steps.append(step)
     return steps
@@ -96,7 +100,7 @@ def _rebuild(step: Step, prompt: list[Message], added: list[Message], askers: di
                 unanswered.append(part.id)
             elif part.type == "tool_result" and not _answers(part.id, unanswered):
                 asker = askers.get(part.id)
-                if asker is None or asker.reply is None or len(asker.prompt) > _LONGEST_REBUILT:
+                if asker is None or asker.reply is None or len(asker.prompt) > LONGEST_REBUILT:
                     step.gap = step.gap or "missing_history"
                     continue
                 if all(earlier.role == "system" for earlier in prompt):
@@ -111,6 +115,18 @@ def _rebuild(step: Step, prompt: list[Message], added: list[Message], askers: di
                 _answers(part.id, unanswered)
         prompt.append(message)
     step.prompt = prompt
+
+
+def _with_replies(recorded: list[Message], by_length: dict[int, tuple[list[Message], Message]]) -> list[Message] | None:
+    """Without ids, a reply that has lost its calls is known by its place: it follows an earlier step's prompt."""
+    mended = None
+    for index, (prompt, reply) in by_length.items():
+        if 0 < index < len(recorded) and recorded[index - 1] == prompt[-1]:
+            echo = recorded[index]
+            if echo.role == "assistant" and not echo.calls and echo.text == reply.text:
+                mended = mended or recorded.copy()
+                mended[index] = reply
+    return mended
 
 
 def _answers(call_id: str | None, unanswered: list[str | None]) -> bool:

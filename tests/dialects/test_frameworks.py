@@ -36,7 +36,8 @@ def test_the_run_is_what_the_agent_did(name):
     weather = parsed(from_repr(run.tool_calls[1].result))
     assert weather.get("result", weather) == {"city": "Rome", "degrees": 3, "dry": True}
     shown = [part.type.removeprefix("tool_") for message in run.steps[-1].prompt for part in message.parts]
-    assert shown == ["text", "text", "call", "call", "result", "result", "call", "result"]
+    assert shown[-7:] == ["text", "call", "call", "result", "result", "call", "result"]
+    assert shown[:-7] == ([] if name == "agents-responses-otel" else ["text"])
     assert run_in(name, random.Random(name).shuffle) == run
 
 
