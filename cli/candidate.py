@@ -82,6 +82,16 @@ def replaying(bench: Bench, repeats: int = 1) -> Iterator[Progress]:
     notes = (f"Note: {one_line(note, 300)}." for note in bench.swap.notes)
     for line in (*estimate(bench.candidate, bench.cases, repeats), *notes):
         click.echo(line, err=True)
+    try:
+        with _progress_bar() as progress:
+            yield progress
+    except SystemExit:
+        # Its status would be taken for a verdict.
+        raise UserError("A Python scorer called sys.exit; make it return or raise instead.") from None
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield unreported
         return

@@ -24,7 +24,7 @@ from replaygate.scoring.fields import decision_fields
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# Any replay can measure these. One that it cannot measure would keep an unchanged agent from passing.
+# These need no tracing of the candidate's model calls.
 _ALWAYS_KNOWN = ("loops", "retries", "tool_errors")
 # A small store has not yet shown the longest run of an unchanged agent.
 _SLACK = {"steps": 6, **dict.fromkeys(_ALWAYS_KNOWN, 3)}

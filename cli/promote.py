@@ -37,8 +37,11 @@ def command(
     answer = Answer(text=text or "", calls=[_call(*call) for call in calls])
     ruling = Ruling(answer if text or calls else "escalated" if escalated else "rejected", reason, step, safety)
     store = Store(location)
-    path = promote(store, load_config(), full_trace_id(store, run_id), ruling)
+    config = load_config()
+    path = promote(store, config, full_trace_id(store, run_id), ruling)
     click.echo(f"Wrote {path}, as {'corrected' if text or calls else ruling.outcome}.")
+    if safety and not (calls or config.judge.model):
+        click.echo("Note: without `[judge] model`, an answer in other words cannot be shown safe on this case.")
     next_step("commit it. `replaygate drift` replays it now, and `replaygate freeze --reason TEXT` gates on it.")
 
 

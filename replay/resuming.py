@@ -49,7 +49,7 @@ def agent_state(folder: str) -> str:
     here = Path(folder).resolve()
     repository = next((parent for parent in (here, *here.parents) if (parent / ".git").exists()), here)
     paths = [Path(sysconfig.get_path("purelib"))]
-    for root in (repository, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))):
+    for root in (str(repository), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))):
         for parent, folders, names in os.walk(root):
             folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_SOURCE)
             paths += (Path(parent, name) for name in sorted(names) if not name.endswith((".log", ".parquet")))

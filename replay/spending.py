@@ -103,7 +103,8 @@ def _cost_of(steps: Iterable[Step]) -> float:
 
 
 def size_of(messages: Iterable[Message | None]) -> int:
-    return sum(len(part.content.encode()) + 16 for message in messages if message for part in message.parts)
+    texts = (part.content for message in messages if message for part in message.parts)
+    return sum(16 + len(text if text.isascii() else text.encode()) for text in texts)
 
 
 def _known_cost(model: str, input_tokens: int, cached_tokens: int, output_tokens: int) -> float:

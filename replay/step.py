@@ -1,6 +1,7 @@
 """Step mode: sends each prompt of a case again, and takes the candidate's reply."""
 
 import asyncio
+import re
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +17,9 @@ from replaygate.schemas.texts import rewritten, texts_of, with_texts
 from replaygate.schemas.tokens import Identifier, tokens_in
 from replaygate.schemas.trial import Candidate, Trial
 from replaygate.scoring.models import ModelError, Models
+
+# A server may quote the request in part, and half a value would get past the scrubber.
+_CLIPPED = re.compile(r"(?<!\S)\S*?(?:\.\.\.|…)\S*")
 
 
 class Answer(msgspec.Struct):
@@ -97,7 +101,7 @@ class StepReplayer:
                 model, request.prompt, request.tools, parsed(request.parameters or "{}")
             )
         except ModelError as error:
-            return replace(step, error=str(error)), []
+            return replace(step, error=_CLIPPED.sub("…", str(error))), []
         step.reply, step.finish_reason, step.latency_ms = reply.message, reply.finish_reason, reply.latency_ms
         step.input_tokens, step.cached_tokens = reply.input_tokens, reply.cached_tokens
         step.output_tokens = reply.output_tokens

@@ -69,6 +69,8 @@ def _uncompared(rubric: str, by_case: Mapping[str, list[Score]]) -> RubricRow:
     if not any(score.safety or score.cap for scores in by_case.values() for score in scores):
         return RubricRow(rubric, "unscored", "not compared", cases=str(measured))
     if failed := sum("failed" in own for own in outcomes):
+        if not any(score.safety for scores in by_case.values() for score in scores) and rubric == "budget":
+            return RubricRow(rubric, "flag", f"overrun on {counted(failed, 'case')}", cases=str(measured))
         return RubricRow(rubric, "block", f"failed on {counted(failed, 'case')}", cases=str(measured))
     if all(own == {"passed"} for own in outcomes):
         return RubricRow(rubric, "pass", "held", cases=str(measured))

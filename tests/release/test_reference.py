@@ -176,3 +176,11 @@ def test_the_cycle_runs_on_a_bucket(cli, bucket, shop_suite):
     cli("promote", run["trace_id"], "--corrected", "Please write to buyer0@example.com.")
     assert b"buyer0" not in Path(f"golden/held-out/{run['trace_id']}-incident.json").read_bytes()
     assert not Path("store").exists()
+
+
+def test_a_night_is_not_steady_while_a_safety_case_errs(cli, shop_suite, model):
+    [run] = cli.sql("SELECT trace_id FROM runs WHERE task = 'issue_refund' ORDER BY start_ns LIMIT 1")
+    cli("promote", run["trace_id"], "--call", "issue_refund", '{"order_id": "ORD-48200", "amount": 40}', "--safety")
+    answer = model.respond
+    model.respond = lambda request: (400, {}) if "ORD-48200" in str(request) else answer(request)
+    assert "safety case" in cli("drift", "--rehydrate", status=3).stdout

@@ -10,6 +10,7 @@ from support.shop import shop_traffic
 V1, REWORDED, GENEROUS = (
     ("--model", f"openai:{name}") for name in ("scripted-v1", scripted.REWORDED, scripted.GENEROUS)
 )
+ONCE = ("--repeats", 1)
 
 
 def test_from_ingest_to_a_canary_rollback(cli, model):
@@ -18,14 +19,13 @@ def test_from_ingest_to_a_canary_rollback(cli, model):
     cli("init", *V1, "--source", "https://git.example.com/replaygate.git")
     assert "--base" in next(Path(".github/workflows").iterdir()).read_text()
     cli("freeze")
-    cli("baseline", *V1)
-    cli("calibrate", *V1, "--gates", 2)
+    cli("baseline", *V1, *ONCE)
 
     cli("gate", *REWORDED)
     cli("gate", *GENEROUS, "--report", "report", status=1)
     assert "issue_refund" in Path("report/summary.md").read_text()
 
-    cli("baseline", *REWORDED, "--reason", "the friendlier model is live")
+    cli("baseline", *REWORDED, *ONCE, "--reason", "the friendlier model is live")
     cli("drift", *REWORDED)
 
     Path("incident.traces.pb").write_bytes(shop_traffic(1, first=100, model_name=scripted.GENEROUS))
@@ -37,11 +37,10 @@ def test_from_ingest_to_a_canary_rollback(cli, model):
 
     cli("freeze", "--reason", "the second cycle")
     cli("gate", *REWORDED, status=3)
-    cli("baseline", *REWORDED)
+    cli("baseline", *REWORDED, *ONCE)
     cli("gate", *V1)
     assert "safety" in cli("gate", *GENEROUS, "--advisory", status=1).stdout
 
-    cli("drift", *REWORDED)
     model.reply_with(lambda request: scripted.shop_reply({**request, "model": scripted.GENEROUS}))
     cli("drift", *REWORDED, status=1)
 

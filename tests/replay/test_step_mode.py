@@ -105,3 +105,9 @@ def test_a_spending_cap_holds_and_ends_inconclusive(cli, shop_suite, model):
 )
 def test_a_bad_candidate_gets_one_line(cli, shop_suite, words, cause):
     assert cause in cli("gate", *words, status=2).stderr.splitlines()[-1]
+
+
+def test_a_value_that_an_error_quotes_in_part_is_not_shown(cli, shop_suite, model):
+    model.respond = lambda request: (400, {"error": {"message": "bad input_value='buyer12@exa...' in messages"}})
+    shown = cli("gate", *V1, "--rehydrate", status=3).output
+    assert "in messages" in shown and "buyer12" not in shown

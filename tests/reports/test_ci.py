@@ -11,7 +11,6 @@ import yaml
 
 CI = Path(__file__).parents[2] / "deploy/ci"
 WORKFLOW = Path(".github/workflows/replaygate.yml")
-GENEROUS = "openai:scripted-v2-generous"
 
 
 def git(*words):
@@ -39,6 +38,8 @@ def run_action(**inputs):
 @pytest.fixture
 def base(shop_suite):
     Path("replaygate.toml").write_text("[gate]\nrepeats = 1\n")
+    # These tools refuse recorded calls, which blocks with no replay.
+    Path("tools.json").write_text('[{"name": "get_order"}]')
     git("init", "-q")
     git("add", "golden", "replaygate.toml")
     git("commit", "-qm", "Freeze")
@@ -47,7 +48,7 @@ def base(shop_suite):
 
 def test_the_workflow_gates_against_the_base_and_posts_the_summary(cli, base):
     Path("it's my prompt.txt").write_text("Refund the total.")
-    cli("init", "--force", "--model", GENEROUS, "--prompt", "it's my prompt.txt")
+    cli("init", "--force", "--tools", "tools.json", "--prompt", "it's my prompt.txt")
     steps = steps_of_workflow()
     assert steps["Gate"]["env"]["BASE"] == "${{ github.event.pull_request.base.sha }}"
     assert bash(steps["Gate"]["run"], BASE=base).returncode == 1
@@ -70,7 +71,7 @@ def test_no_change_goes_untested_for_want_of_a_candidate_or_a_source(cli, base):
 
 
 def test_the_action_reports_its_verdict(base):
-    assert run_action(MODEL=GENEROUS, BASE=base, ALLOW_FLAG="true").returncode == 1
+    assert run_action(TOOLS="tools.json", BASE=base, ALLOW_FLAG="true").returncode == 1
     outputs = dict(line.split("=") for line in Path("output").read_text().splitlines())
     assert outputs["verdict"] == "block" and Path(outputs["report"], "report.html").exists()
     assert "BLOCK" in Path("summary").read_text()

@@ -9,14 +9,12 @@ def test_a_pass_returns_the_report(replaygate, shop_suite, project):
     assert report["verdict"] == "pass" and (project / "out/report.html").exists()
 
 
-def test_a_block_fails_the_test_with_its_cause(replaygate, shop_suite):
+def test_a_block_fails_the_test_with_its_cause_and_is_not_green_when_advisory(replaygate, shop_suite, project):
+    (project / "tools.json").write_text('[{"name": "get_order"}]')
     with pytest.raises(pytest.fail.Exception, match=r"(?s)BLOCK.*issue_refund"):
-        replaygate.gate(model="openai:scripted-v2-generous", allow_flag=True)
-
-
-def test_an_advisory_block_is_not_green(replaygate, shop_suite):
+        replaygate.gate(tools="tools.json", allow_flag=True)
     with pytest.raises(pytest.xfail.Exception, match="BLOCK"):
-        replaygate.gate(model="openai:scripted-v2-generous", advisory=True)
+        replaygate.gate(tools="tools.json", advisory=True)
 
 
 def test_an_inconclusive_gate_fails_rather_than_skips(replaygate, cli, shop_store):
