@@ -6,7 +6,7 @@ from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from replaygate.ingest.limits import MAX_SPANS_PER_TRACE
+from replaygate.ingest.limits import MAX_SPANS_PER_TRACE, MAX_TEXT_PER_TRACE
 from replaygate.ingest.otlp import Request
 from replaygate.ingest.pending import RECORD_BYTES, TRACE_BYTES, Pending, Shelved
 from replaygate.ingest.reading.spans import TraceReader, records_of
@@ -22,7 +22,10 @@ _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
 NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id, and values may nest 30 deep"
-TOO_LONG = f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records; start a new trace for each task"
+TOO_LONG = (
+    f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records, and {MAX_TEXT_PER_TRACE >> 20} MiB of distinct "
+    "text; start a new trace for each task"
+)
 
 
 @dataclass
@@ -95,7 +98,7 @@ class Assembler:
 
     def take(self, due: Callable[[bytes, Pending], bool]) -> dict[bytes, Pending]:
         """Remove a batch: traces that are due, then the idlest if the rest hold too much even when compressed."""
-        batch = _batch((key, pending) for key, pending in self.pending.items() if due(key, pending))
+        batch = _batch((key, p) for key, p in self.pending.items() if due(key, p) or p.weight > MAX_TEXT_PER_TRACE)
         staying = {key: pending for key, pending in self.pending.items() if key not in batch}
         self.behind = any(due(key, pending) for key, pending in staying.items())
         self.weight = sum(pending.held for pending in staying.values())
@@ -117,7 +120,7 @@ class Assembler:
 
     def note(self, written: Written) -> None:
         """Remember how long the long traces are, so that the limit holds across writes."""
-        for trace_id, spans in written.spans.items():
+        for trace_id, spans in (written.spans | dict.fromkeys(written.full, MAX_SPANS_PER_TRACE)).items():
             if spans >= _LARGE_TRACE_SPANS:
                 key = bytes.fromhex(trace_id)
                 self._large.pop(key, None)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from replaygate.ingest.amending import Amender, Plan, revisions_in
 from replaygate.ingest.compaction import commit_added
 from replaygate.ingest.index import Index
+from replaygate.ingest.limits import MAX_TEXT_PER_TRACE
 from replaygate.ingest.reading.run import run_of
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.ingest.tombstones import Tombstones
@@ -37,6 +38,8 @@ class Written:
     """Of each run that was new or had changed."""
     spans: dict[str, int] = field(default_factory=dict)
     """How many the store now holds, for each trace that was new or had changed."""
+    full: set[str] = field(default_factory=set)
+    """Those of them that hold as much text as a trace may."""
     failed: dict[str, Exception] = field(default_factory=dict)
     """The traces that our own code raised on. Trying again would not help, and the others are written."""
 
@@ -108,6 +111,7 @@ class Writer:
             return False
         written.readiness += draft.written.readiness
         written.spans |= draft.written.spans
+        written.full |= draft.written.full
         written.failed |= plan.failed | draft.written.failed
         return True
 
@@ -127,7 +131,8 @@ class Writer:
                 written.failed[trace.trace_id] = error
                 return
             with _converting():
-                days[day].add(snapshot)
+                if days[day].add(snapshot) >= MAX_TEXT_PER_TRACE:
+                    written.full.add(trace.trace_id)
             written.spans[trace.trace_id] = len(trace.spans)
             written.readiness += [snapshot.run.readiness] if snapshot.run else []
 

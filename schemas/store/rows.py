@@ -6,7 +6,7 @@ converted whole at the end.
 
 from array import array
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,8 @@ class Rows:
         self._cells["vault"] = _Cells(own["vault"].names, own["vault"])
         self._parts = _Cells(Part.__struct_fields__, _PARTS.value_type)
 
-    def add(self, snapshot: Snapshot) -> None:
+    def add(self, snapshot: Snapshot) -> int:
+        """Returns how much text the trace holds."""
         trace, run, numbering, cells = snapshot.trace, snapshot.run, _Numbering(), self._cells
         self._trace_ids.append(trace.trace_id)
         cells["runs"].add([astuple(run)] if run else (), numbering)
@@ -107,8 +108,11 @@ class Rows:
         cells["spans"].add(map(astuple, trace.spans), numbering)
         messages: list[Any] = list(islice(numbering, 1, None))
         cells["messages"].add([(seq, m.role, len(m.parts)) for seq, m in enumerate(messages)], numbering)
-        self._parts.add(map(astuple, chain.from_iterable([message.parts for message in messages])), numbering)
+        parts = [part for message in messages for part in message.parts]
+        self._parts.add(map(astuple, parts), numbering)
         cells["vault"].add([(trace.conversation_id, *sealed(snapshot.identifiers, self._vault))], numbering)
+        unclaimed = [len(span.attributes) + len(span.events or "") for span in trace.spans]
+        return sum([len(part.content) for part in parts]) + sum(unclaimed)
 
     def tables(self, first_revision: int) -> dict[str, pa.Table]:
         """The snapshots' revisions count up from `first_revision`."""

@@ -14,10 +14,11 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from replaygate.ingest import assembler, writer
+from replaygate.ingest import assembler, pending, writer
 from replaygate.ingest.otlp import from_protobuf
 from replaygate.ingest.reading.spans import TraceReader
 from replaygate.ingest.receiver import backlog
@@ -30,7 +31,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.files import LocalFiles
 from replaygate.schemas.store.rows import Rows
 from replaygate.schemas.store.store import Store
-from support.otlp import chat, request, span, tool
+from support.otlp import chat, logs, request, span, tool, trace_id
 from support.receiver import count, eventually, on_disk, receiver_process, receiving, store
 
 JOURNAL = Path("store/journal")
@@ -292,6 +293,33 @@ def test_unfinished_traces_that_hold_too_much_are_compressed_or_else_written_ear
         assert (count(cli, "runs") == 0) == compressible
         receiver.call(request(*(chat(number, 3, text) for number, text in enumerate(texts, 1))))
     assert cli.sql("SELECT model_calls, count(*) AS n FROM runs GROUP BY 1") == [{"model_calls": 2, "n": 40}]
+
+
+@pytest.mark.parametrize("unread_bytes", [0, 2**19])
+def test_a_trace_that_is_compressed_between_its_records_is_read_the_same(monkeypatch, unread_bytes):
+    monkeypatch.setattr(pending, "_UNREAD_BYTES", unread_bytes)
+    event = LogRecord(trace_id=trace_id(1), span_id=(2).to_bytes(8), event_name="note", time_unix_nano=5)
+    spans = [chat(1, number, f"question {number} " * 50) for number in (2, 3, 3, 4, 5, 6)]
+    requests = [from_protobuf("traces", request(one)) for one in (*spans, span(1))]
+    requests.insert(2, from_protobuf("logs", logs(event)))
+    plain, pressed = assembler.Assembler(), assembler.Assembler()
+    for one in requests:
+        assert plain.add(one) == pressed.add(one)
+        (own := pressed.pending[trace_id(1)]).compress()
+        assert own.has_root == plain.pending[trace_id(1)].has_root
+    assert own.reader().trace() == plain.pending[trace_id(1)].reader().trace()
+    assert len(own.reader().trace().spans) == 7
+
+
+def test_a_name_that_a_crash_left_uncommitted_does_not_outlast_its_being_revealed(monkeypatch):
+    said = request(chat(1, 2, "Is it for zorblat?"))
+    with monkeypatch.context() as patch, pytest.raises(UserError), receiving() as receiver:
+        patch.setattr(LocalFiles, "create", no_space)
+        receiver.call(said)
+    assert "zorblat" in on_disk()
+    with receiving() as receiver:
+        receiver.call(request(tool(1, 3, {"last_name": "zorblat"})))
+    assert "zorblat" not in on_disk()
 
 
 def poisoned(function):

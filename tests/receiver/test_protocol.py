@@ -23,7 +23,7 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from replaygate.ingest import assembler
+from replaygate.ingest import assembler, writer
 from replaygate.ingest.limits import MAX_RECORDS_PER_REQUEST, MAX_REQUEST_BYTES
 from support.otlp import START_NS, chat, logs, request, span, tool, trace_id
 from support.receiver import count, eventually, receiver_process, receiving
@@ -193,6 +193,16 @@ def test_the_limit_on_a_trace_holds_across_writes(cli, monkeypatch):
         reply = receiver.call(request(span(2), *(span(1, number) for number in range(1201, 1601))))
     assert ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans == 100
     assert count(cli, "spans") == 1501
+
+
+def test_a_trace_with_too_much_text_takes_no_more(cli, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_TEXT_PER_TRACE", 10_000)
+    with receiving(trace_timeout=0.1) as receiver:
+        repeating = [chat(2, number, "the same " * 300) for number in range(2, 12)]
+        receiver.call(request(tool(1, 2, "one " * 1500), tool(1, 3, "two " * 1500), *repeating))
+        eventually(lambda: receiver.metric("backlog_records") == 0)
+        assert b"distinct text" in receiver.call(request(tool(1, 4, "three"), chat(2, 12)))
+    assert count(cli, "spans") == 13
 
 
 def test_a_body_cut_short_stores_nothing(cli):
