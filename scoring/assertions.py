@@ -150,7 +150,7 @@ def _run_python(name: str, assertion: AssertionConfig, subject: Subject) -> Scor
     scorer = _imported(assertion.python or "")
     try:
         value = scorer(list(subject.runs), subject.case)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Score(name, "errored", f"{assertion.python} raised {type(error).__name__}")
     if isinstance(value, bool):
         return Score(name, "passed") if value else Score(name, "failed", f"{assertion.python} returned False")
@@ -169,7 +169,7 @@ def _imported(name: str) -> Callable[..., object]:
         sys.path.insert(0, str(Path.cwd()))
     try:
         scorer: Callable[..., object] = getattr(importlib.import_module(module), function)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = one_line(f"{type(error).__name__}: {error}", 120)
         raise UserError(f"the scorer {name} cannot be imported ({cause}); correct it.") from None
     return scorer

@@ -26,6 +26,8 @@ def cause_of(
     if not failures:
         return None
     first = min(failures, key=_precedence)
+    if trial.end == "crashed" and not _is_decision(first):
+        first = next((score for score in failures if (score.rubric, score.run) == ("completion", first.run)), first)
     summary = first.detail.partition(": ")[0] or f"{first.rubric} failed"
 
     def cause(layer: Layer, why: str) -> Cause:

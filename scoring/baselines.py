@@ -49,6 +49,8 @@ def unfit(results: Sequence[Result]) -> str | None:
     """Why no gate could rest on these results."""
     if error := errors_in(results):
         return error
+    if guarded := [result.trial.detail for result in results if result.trial.met_guard]:
+        return f"the guard stopped {len(guarded)} of {len(results)} trials: {guarded[0]}"
     crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
     if crashes and 2 * len(crashes) >= len(results):
         return f"the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}"

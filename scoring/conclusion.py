@@ -94,6 +94,8 @@ def _findings(
         if found := [(r, s) for r, s in hard if s.outcome == "failed" and getattr(s, broken)]:
             cases = _count(len({result.trial.case_id for result, _ in found}), "case")
             yield "block", f"{kind} on {cases}: {found[0][1].detail or found[0][1].rubric}"
+    if guarded := [result.trial.detail for result in results if result.trial.met_guard]:
+        yield "block", f"the guard stopped {len(guarded)} of {len(results)} trials: {guarded[0]}"
     yield from (finding for finding in evidence.overruns if finding[0] == "block")
     crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
     crashed = f"; the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}" if crashes else ""

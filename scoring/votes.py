@@ -84,4 +84,8 @@ def _entry(role: str, part: Part) -> dict[str, Any] | None:
     if len(content) > _LONGEST_PART:
         content = f"{content[:half]} [{len(content) - _LONGEST_PART} characters are left out] {content[-half:]}"
     entry: dict[str, Any] = {"role": role if part.type == "text" else part.type, "content": content}
-    return entry | ({"tool": part.name} if part.name else {}) | ({"failed": True} if part.is_error else {})
+    return (
+        entry
+        | ({"tool": part.name} if part.name and part.type != "text" else {})
+        | ({"failed": True} if part.is_error else {})
+    )

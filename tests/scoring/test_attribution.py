@@ -65,7 +65,8 @@ def test_other_documents_before_a_wrong_decision_point_to_the_index():
 
 
 def test_a_crash_or_a_call_that_the_model_did_not_ask_for_points_to_the_workflow():
-    assert scored(CASE, played(LOOK, end="crashed")).cause.layer == "workflow"
+    crash = scored(CASE, played(LOOK, end="crashed")).cause
+    assert (crash.layer, crash.summary) == ("workflow", "the agent crashed")
     trial = played(LOOK, REFUND, DONE)
     trial.runs[0].tool_calls.append(trial.runs[0].tool_calls[-1])
     assert scored(CASE, trial).cause.layer == "workflow"

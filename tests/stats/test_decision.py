@@ -383,3 +383,11 @@ def test_an_assertion_that_never_gives_a_number_satisfies_nothing():
 
     decision = gate(suite(40), agent, agent, scoring={"assertions": {"brief": {"python": "own:brief"}}})
     assert (decision.verdict, "brief scored no case" in decision.reason) == ("inconclusive", True)
+
+
+def test_one_trial_that_met_the_guard_blocks_and_is_no_baseline():
+    cases = suite(40)
+    results = replay(flawless, all_jobs(cases, Config()))
+    results[7].trial.end, results[7].trial.met_guard = "crashed", True
+    assert decide(cases, approve(cases), Config(), results).verdict == "block"
+    assert "the guard stopped 1 of 120" in unfit(results)
