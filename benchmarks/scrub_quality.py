@@ -17,47 +17,43 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.tokens import TOKEN, values_by_token
 
-LOCALES = ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "pt_BR", "sv_SE")
+LOCALES = ("en_US", "en_GB", "en_AU", "de_CH", "fr_CA", "es_MX", "nl_BE", "pl_PL")
 
 # «kind» is an identifier, «kind:mask» one that Faker makes from a mask, and «+thing» a value that must stay.
 WITH_RECORDS = [
     [
-        "Someone used my card for $«+price» in «+city» on «+date», and it wasn't me.",
-        '{"disputeRef": "«id:D-#######»", "card": {"pan": "«card»", "embossed_name": "«first» «last»"}, '
-        '"merchant": "«+company»", "amount": «+price», "alerts": {"sms": "«phone»", "mailbox": "«email»"}}',
-        "I have blocked it, «first». A new one goes to «street».",
+        "A pipe burst on «+date» and the repair came to «+price».",
+        '{"claimNo": "«id:??-########»", "insuredParty": {"name": "«first» «last»", "birthDt": "«born»", '
+        '"taxpayerRef": "«ssn»"}, "lossLocation": "«street»", "excess": «+price», "payTo": "«iban»"}',
+        "An assessor will visit «street» on «+date», «first».",
     ],
     [
-        "Can «first» still get the jab on «+date»?",
-        "{'pt': {'nhsNo': '«ssn»', 'givenName': '«first»', 'familyName': '«last»', 'born': '«born»', "
-        "'contactTel': '«phone»'}, 'vaccine': {'name': '«+product»', 'lot': '«+sku»', 'doses': «+count»}}",
-        "Yes. «first» «last» is booked in «+city» for «+date».",
+        "{'stay': {'folio': '«id:#######»', 'leadGuest': '«first» «last»', 'guarantee': '«card»', "
+        "'hotel': '«+company»', 'nights': «+count», 'daytime': '«phone»', 'notify': '«email»'}}",
+        "«first», your «+count» nights in «+city» are held. We'll use «phone» if anything changes.",
     ],
     [
-        '{"subscriber": {"ban": "«id:#########»", "holderName": "«first» «last»", "serviceAddress": "«street»", '
-        '"identityDocument": "«ssn»", "wanIp": "«ip»"}, "tariff": {"name": "«+product»", "monthly": «+price»}}',
-        "The line at «street» (account «id:#########») is on «+product».",
+        "employee_no,forename,surname,national_id,hourly_rate,started\n«id:E#####»,«first»,«last»,«ssn»,«+price»,«+date»",
+        "«last» («id:E#####») has earned «+price» an hour since «+date».",
     ],
     [
-        "<Payout><PayoutId>«id:PO########»</PayoutId><Payee>«first» «last»</Payee><BankAccount>«iban»</BankAccount>"
-        "<Sum>«+price»</Sum><Due>«+date»</Due><NotifyAt>«email»</NotifyAt></Payout>",
-        "«last», «first» gets «+price» on «+date».",
+        '{"checkout": "«id:??????########»", "ship": {"to": "«first» «last»", "line1": "«street»", "town": "«+city»"}, '
+        '"remoteAddr": "«ip»", "basket": [{"title": "«+product»", "mpn": "«+sku»", "each": «+price»}]}',
+        "Your «+product» is on its way to «first» «last».",
     ],
 ]
 PROSE_ALONE = [
-    ["hey its «first» «last», parcel «id:??#########??» never turned up at «street»"],
-    ["Could you move «first» «last» onto the «+date» departure from «+city»? Booking «id:?#??#?»."],
-    ["I've switched numbers, so use «phone» from now on, and stop writing to «email»."],
-    ["Try this one instead: «card». The first was declined for «+price»."],
-    ["Who am I helping today?", "«first» «last»", "And when were you born?", "«born»"],
-    ["The landlord, «first» «last», wants «+price» paid into «iban» by «+date»."],
-    ["To unlock it they asked for my government ID, which is «ssn». I was signing in from «ip»."],
-    ["New delivery details:\n«first» «last»\n«street»\n«+city»\n«phone»"],
-    ["Our daughter «first» (birthday «born») needs «+count» more of the «+product», part «+sku»."],
-    [
-        "I'm following up on complaint «id:####-####» about the engineer from «+company».\n\nKind regards\n«first» «last»"
-    ],
-    ["Is the «+product» by «+company» in stock in «+city»? I saw it for «+price» on «+date»."],
+    ["Sorry, wrong person: the policy belongs to my late father «first» «last», d.o.b. «born»."],
+    ["We moved last week. It's now «street», and the best way to get me is «phone»."],
+    ["«first» «last» again. Any news on return «id:R#########»? It was the «+product» for «+price»."],
+    ["I think I typed «card» where it wanted the voucher."],
+    ["Which address should the technician come to?", "«street», «+city»"],
+    ["Please let «first» «last» collect it for me. She'll show her ID, «ssn»."],
+    ["My salary goes to «iban» now. Payslips to «email» as before. Staff number «id:######»."],
+    ["The login at 3am from «ip» wasn't mine, I was in «+city» until «+date»."],
+    ["Two seats please, one for me and one for «first», who was born «born». Text the tickets to «phone»."],
+    ["The courier left it with «first» «last» next door at «street»."],
+    ["Would «+count» of «+sku» from «+company» fit the «+product»?"],
 ]
 SLOT = re.compile("«(.*?)»")
 KINDS = {"first": "name", "last": "name", "born": "birth date", "ssn": "national id"}

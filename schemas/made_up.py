@@ -93,6 +93,8 @@ def _phone(dice: _Dice, prefix: str, mask: str) -> str:
     """From the ranges that North America and Britain keep for fiction, where the length allows."""
     american, british = f"1{dice.pick(_AREA_CODES)}55501{dice.fill('99')}", f"447700900{dice.fill('999')}"
     digits = mask.count("9")
+    if prefix:  # The 0 that a number begins with within its country.
+        return prefix + _with_digits(mask, british if digits > 9 else f"63998{dice.fill('9999')}")
     if digits == 12 or (digits == 11 and mask.startswith("+99 ")):
         return _with_digits(mask, british if digits == 12 else f"3363998{dice.fill('9999')}")
     return _with_digits(mask, american if digits < 12 else "4915" + dice.fill("9" * (digits - 4)))

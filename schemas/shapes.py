@@ -24,7 +24,7 @@ _SERIES_WORDS = frozenset(
 )
 _SERIES = re.compile(r"(?:[A-Za-z]{1,12}[_-]){1,3}(?=[A-Za-z]*\d)|[a-z]{2,4}_(?=\w{12})|[A-Z]{2,4}(?=\d{5})")
 _SHORT_SERIES = re.compile(r"(?:BILL|PAT|[B-DF-HJ-NP-TV-XZ]{1,4})[-_](?=[A-Z]?\d)|[A-Z](?=\d{6})|1Z(?=\w{16}$)")
-_HEX = re.compile(r"(?=.*\d)(?:[0-9a-f-]{16,}|[0-9A-F-]{16,})")
+_HEX = re.compile(r"(?=.*\d)(?:[0-9a-f:-]{16,}|[0-9A-F:-]{16,})")
 _SEPARATORS = re.compile(r"[\W_]+")
 _MASK = str.maketrans(string.digits + string.ascii_letters + '{}~%\\"', "9" * 10 + "a" * 26 + "A" * 26 + "-" * 6)
 _SHAPE = re.compile(r"(?:\{(.*?)\})?(.*?)(?:~([0-9a-f]{8}))?", re.DOTALL)
@@ -55,6 +55,7 @@ def likeness(value: str, kind: str, key: bytes) -> str:
 def shape_of(value: str, kind: str, key: bytes = b"") -> str:
     """Digits become 9 and letters A or a. Of a name, an address or an e-mail address, not even the length is told."""
     prefix = _kept_prefix(value) if kind == "id" else value[:2] if kind == "iban" and value[:2].isalpha() else ""
+    prefix = prefix or "0" * (kind == "phone" and value[0] == "0" and value[1:2] != "0")
     rest = value[len(prefix) :]
     if kind in ("name", "email"):
         mask = "AA" if value.isupper() else "aa" if value.islower() else "Aa"
@@ -63,7 +64,7 @@ def shape_of(value: str, kind: str, key: bytes = b"") -> str:
     elif kind == "birth_date" and (days := readings(value)):
         mask = _date_format(value, days[0][1])
     elif kind == "id" and len(rest) > 15 and _HEX.fullmatch(rest):
-        mask = re.sub("[^-]", "X" if rest.isupper() else "x", rest)
+        mask = re.sub("[^:-]", "X" if rest.isupper() else "x", rest)
     else:
         mask = rest.translate(_MASK)
         if not mask.isascii():

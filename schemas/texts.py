@@ -1,12 +1,12 @@
 """Reaches every text in a record that may hold an identifier: the fields that its class names in `TEXTS`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
@@ -14,6 +14,7 @@ from replaygate.schemas.trace import Span, Trace
 
 Record = TypeVar("Record", Trace, Run)
 Holder = Part | Span | Step | ToolCall | Retrieval | Run
+_OF_SPAN, _OF_STEP = attrgetter("inputs", "output", "tools"), attrgetter("prompt", "reply", "tools")
 Row = tuple[str, ...]
 Flat = TypeVar("Flat", bound=Holder)
 
@@ -21,15 +22,15 @@ Flat = TypeVar("Flat", bound=Holder)
 def messages_of(*records: Trace | Run) -> list[Message]:
     """Each message once, in order of first use."""
     used: list[Message | None] = []
+    last: list[Message] = []
     for record in records:
-        if isinstance(record, Trace):
-            for span in record.spans:
-                used += span.inputs
-                used += (span.output, span.tools)
-        else:
-            for step in record.steps:
-                used += step.prompt
-                used += (step.reply, step.tools)
+        for prompt, reply, tools in (
+            map(_OF_SPAN, record.spans) if isinstance(record, Trace) else map(_OF_STEP, record.steps)
+        ):
+            # A prompt mostly continues the one before, and comparing is far quicker than hashing.
+            used += prompt[len(last) :] if prompt[: len(last)] == last else prompt
+            used += (reply, tools)
+            last = prompt if len(prompt) > 1 else last
     return [message for message in dict.fromkeys(used) if message is not None]
 
 
@@ -44,7 +45,7 @@ class Texts(Generic[Record]):
             groups.append(record.spans)
         else:
             groups += ([record], record.steps, record.tool_calls, record.retrievals)
-        self._rows = [list(map(_texts_getter(group[0].TEXTS), group)) if group else [] for group in groups]
+        self._rows = [list(map(_texts_getter(type(g[0])), map(astuple, g))) if g else [] for g in groups]
         """The texts of each holder, group by group."""
         texts = dict.fromkeys(chain.from_iterable(chain.from_iterable(self._rows)))
         self.all: list[str] = list(filter(None, texts))
@@ -75,15 +76,13 @@ class Texts(Generic[Record]):
         changed = messages.__getitem__
         if isinstance(record, Trace):
             spans = _copies(record.spans, rows[1], changes)
-            for span in spans:
-                span.inputs = list(map(changed, span.inputs))
-                span.output, span.tools = changed(span.output), changed(span.tools)
+            for span, prompt in zip(spans, _changed_prompts([span.inputs for span in spans], changed), strict=True):
+                span.inputs, span.output, span.tools = prompt, changed(span.output), changed(span.tools)
             return replace(record, spans=spans)
         [run] = _copies([record], rows[1], changes)
         run.steps = _copies(run.steps, rows[2], changes)
-        for step in run.steps:
-            step.prompt = list(map(changed, step.prompt))
-            step.reply, step.tools = changed(step.reply), changed(step.tools)
+        for step, prompt in zip(run.steps, _changed_prompts([step.prompt for step in run.steps], changed), strict=True):
+            step.prompt, step.reply, step.tools = prompt, changed(step.reply), changed(step.tools)
         run.tool_calls = _copies(run.tool_calls, rows[3], changes)
         run.retrievals = _copies(run.retrievals, rows[4], changes)
         return run
@@ -107,8 +106,22 @@ def changes_by(rewrite: Callable[[str], str], texts: Iterable[str]) -> dict[str,
 
 
 @cache
-def _texts_getter(names: tuple[str, ...]) -> Callable[[Holder], tuple[str, ...]]:
-    return attrgetter(*names)
+def _texts_getter(kind: type[Holder]) -> Callable[[tuple[Any, ...]], Row]:
+    """From a holder's fields as a tuple, which is several times quicker than by name."""
+    return itemgetter(*map(kind.__struct_fields__.index, kind.TEXTS))
+
+
+def _changed_prompts(
+    prompts: Iterable[list[Message]], changed: Callable[[Message], Message]
+) -> Iterator[list[Message]]:
+    last: list[Message] = []
+    done: list[Message] = []
+    for prompt in prompts:
+        shared = len(last) if prompt[: len(last)] == last else 0
+        own = [*done[:shared], *map(changed, prompt[shared:])]
+        if len(prompt) > 1:
+            last, done = prompt, own
+        yield own
 
 
 def _copies(holders: Sequence[Flat], rows: Sequence[Row], changes: Mapping[str, str]) -> list[Flat]:

@@ -121,7 +121,7 @@ class Fields:
         if role in ("bare_name", "maybe_name") and not looks_like_name(value):
             return ""
         if role == "maybe_name":
-            return "known_name"
+            return "likely_name"
         scope = self._scope(scan, key_end)
         above = self._role(scope.under) or ""
         if role == "name_part":

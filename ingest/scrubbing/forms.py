@@ -22,7 +22,8 @@ _IBAN = re.compile(r"(?ai)(?<![A-Z\d])[A-Z]{2}\d\d(?:[ -]?[A-Z\d]{4}){2,7}(?:[ -
 _CODE_BACKWARDS = re.compile(r"[A-Za-z\d_-]{0,60}+")
 _CODE = re.compile(r"(?:[A-Za-z\d]|[_-](?=[A-Za-z\d])){0,80}+(?!@|[.,]\d)")
 _SERIES = re.compile(
-    r"[A-Z]{2,5}-(?:[A-Z]{1,3}-?)?(?:\d{5}|\d{3,4}-\d{3})|(?:[a-z]+_){2}\d{3,}$|1Z[A-Z\d]{16}$|[A-Z]{2}\d{9}[A-Z]{2}$"
+    r"[A-Z]{2,5}-(?:[A-Z]{1,3}-?)?(?:\d{5}|\d{3,4}-\d{3})|(?:[a-z]+_){2}\d{3,}$|1Z[A-Z\d]{16}$"
+    r"|[A-Z]{1,8}\d{8,}$|[A-Z]{2}\d{9}[A-Z]{2}$"
 )
 _NATIONAL_ID = re.compile(  # Of Britain, Spain, Ireland, Singapore, India, Italy, Mexico and China.
     r"(?<![A-Za-z\d_-])(?:[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-HJ-Z]|[A-Z]?\d{7,8}-?[A-Z]{1,2}|[A-Z]{5}\d{4}[A-Z]"
@@ -116,7 +117,7 @@ CUES = [
     Cue(r"[^A-Za-z0-9][A-Za-z]{2}\d\d[ -]?[A-Za-z0-9]{4}[ -]?[A-Z0-9]{3}", _read_iban),
     Cue(r"\d{6}-?[A-Z]|[A-Z]{5}\d\d(?:\d\d)?[A-Z]|[A-Z] ?\d\d ?\d\d ?\d\d [A-Z]", _read_national_id),
     Cue(
-        r"[A-Za-z][_-]\d{3}|#[A-Z]{0,3}\d{4}|[^A-Za-z0-9](?:1Z[A-Z0-9]{6}|[A-Z]{2,4}\d{6})"
+        r"[A-Za-z][_-]\d{3}|#[A-Z]{0,3}\d{4}|[^A-Za-z0-9](?:1Z[A-Z0-9]{6}|[A-Z]{2,4}\d{6})|[A-Z]\d{8}"
         r"|[^a-z](?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{4}",
         _read_code,
     ),

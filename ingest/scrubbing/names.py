@@ -26,14 +26,18 @@ _NO_NAME = words("null none unknown undefined string anonymous guest user custom
 _LONGEST_NAME = 5
 _ENDINGS = tuple("ing ed ly tion sion ment ness ity ous ive able ible ical less ful".split())
 _FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
+_BEFORE_THINGS = words("""a an the this that these those my your our his her their its any some no new of in on at to
+    from near via into with like and or take takes taking took use using buy bought order ordered try play visit""")
 _PERSON_FOLLOWS = re.compile(
-    r"(?i)\b(?:add|for|by|pay|paid|ask|tell|e-?mail|contact|meet|see|saw|invite|remove|include|replace|cc|called"
-    r"|(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch)\w{0,4} with"
-    r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to) $"
+    r"(?i)\b(?:(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch)\w{0,4} with"
+    r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to"
+    r"|(?:hi|hey|hello),? its|(?:e-?mail|letter|message|call|money|payment|transfer) from|me and) $"
 )
+_ENGLISH_BACKWARDS = re.compile(r" ,?([A-Za-z]++)")
 _NAME_ENDS = re.compile(
     r"\*{0,2}(?:[,.!?;)\0\n\"]| \("
-    r"| (?:to|as|at|on|in|and|or|from|for|about|who|is|was|has|will|instead|please|too|last|yesterday|today)\b)"
+    r"| (?:to|as|at|on|in|and|or|from|for|about|who|is|was|has|will|instead|please|too|last|yesterday|today"
+    r"|onto|into|with|by|but|so|if|that|the|a|an|can|would|should|does|did|had)\b)"
 )
 _PERSON_PRECEDES = re.compile(
     r"(?i)\*{0,2}(?:[,(: -]{1,3}(?:born|dob\b|d\.o\.b|date of birth|aged? \d|ssn|passport|id number|phone"
@@ -67,7 +71,7 @@ def take(scan: Scan, start: int, end: int) -> None:
                 scan.add(*word.span(), "name")
 
 
-def take_if_known(scan: Scan, start: int, end: int) -> None:
+def _take_if_known(scan: Scan, start: int, end: int) -> None:
     """The value may as well be the name of a thing."""
     own = [plain(word) for word in _WORD.findall(scan.text, start, end)]
     if NAMES.intersection(own) and not COMMON_WORDS.intersection(own):
@@ -80,7 +84,7 @@ def take_if_likely(scan: Scan, start: int, end: int) -> None:
     if len(found) > 1 and found[-1][1] == end and not any(is_other_word(plain(scan.text[a:b])) for a, b, _ in found):
         scan.guess(found)
     else:
-        take_if_known(scan, start, end)
+        _take_if_known(scan, start, end)
 
 
 def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -> None:
@@ -127,7 +131,7 @@ def cues() -> list[Cue]:
 
 
 def _read_unlisted(scan: Scan, end: int, _: None) -> None:
-    """Two rare words with capitals are a name where the sentence treats them as a person."""
+    """Two rare words with capitals are a name unless the sentence treats them as a thing or a place."""
     text = scan.text
     if end <= scan.guessed_to:
         return
@@ -138,13 +142,25 @@ def _read_unlisted(scan: Scan, end: int, _: None) -> None:
         return
     start = gap - first.end()
     found, goes_on = _run(text, start, any_case=False)
-    if goes_on or not 1 < len(found) < 5 or any(is_other_word(plain(text[at:to])) for at, to, _ in found):
+    if goes_on or plain(text[start:gap]) in _BEFORE_PLACES:
+        return
+    if not 1 < len(found) < 5 or any(is_other_word(plain(text[at:to])) for at, to, _ in found):
         return
     stop = found[-1][1]
-    if _PERSON_PRECEDES.match(text, stop) or (
-        _NAME_ENDS.match(text, stop) and _PERSON_FOLLOWS.search(text, max(start - 60, 0), start)
-    ):
+    if _PERSON_PRECEDES.match(text, stop) or (_NAME_ENDS.match(text, stop) and _may_be_person(scan, start, stop)):
         scan.guess(found)
+
+
+def _may_be_person(scan: Scan, start: int, end: int) -> bool:
+    """A line or an answer by itself, or within an English sentence, since German gives every noun a capital."""
+    text = scan.text
+    if text[start - 1] == "\n" or text[start - 2 : start] == "?\0":
+        return text[end] in "\n\0"
+    if _PERSON_FOLLOWS.search(text, max(start - 60, 0), start):
+        return True
+    before = _ENGLISH_BACKWARDS.match(scan.backwards(start, 24))
+    word = before[1][::-1].lower() if before else ""
+    return (word in COMMON_WORDS or word in OTHER_WORDS) and word not in _BEFORE_THINGS
 
 
 def _read_signature(scan: Scan, end: int, _: None) -> None:

@@ -5,7 +5,7 @@ import re
 from replaygate.ingest.scrubbing import languages, names, values
 from replaygate.ingest.scrubbing.folding import is_unspaced
 from replaygate.ingest.scrubbing.scan import Cue, Scan, phrases
-from replaygate.ingest.scrubbing.vocabulary import NAMES, PEOPLE, RECORDS, THINGS, singular
+from replaygate.ingest.scrubbing.vocabulary import NAMES, PEOPLE, QUANTITIES, RECORDS, THINGS, singular
 
 _LINK = (
     rf"(?:for|of) (?:\w+ ){{1,3}}?(?:is|was)|is|are|was|were|as|be|should|would|must|might|it's|of|on|at|to|me|under"
@@ -46,6 +46,7 @@ _ROLES = {
 _BEFORE_COMMAS = """hi|hello|hey|thanks|thank you|regards|sincerely|cheers|best|sorry|welcome|wife|husband|son|daughter
     |mother|father|friend|brother|sister|partner|colleague|morning|afternoon|evening"""
 _SECRETS = "password|passcode|passphrase|pin|cvv|cvc|otp|security code|verification code|api key|access token|secret"
+_ANY_NUMBER = {"the", "a", "of", "line", "prime", "random", "whole", "sequence", "largest", "smallest"}
 _OTHER_RECORDS = {"reference", "ref", "routing", "id", "plate", "insurance", "checking", "savings"}
 
 
@@ -60,6 +61,7 @@ def cues() -> list[Cue]:
     return [
         *phrases(f"{_CERTAIN_NAMES}|{languages.INTRODUCTIONS}", _read_name, (True, True)),
         *phrases(_GREETINGS, _read_name, (False, True)),
+        *phrases("regards|sincerely|cheers|thanks|wishes", _read_name, (False, True), end="\n"),
         *phrases(_BEFORE_COMMAS, _read_name, (False, True), end=","),
         *phrases("|".join([_INTRODUCTIONS, *sorted(PEOPLE)]), _read_name, (False, False)),
         *(cue for role, listed in _ROLES.items() for cue in phrases(listed, _read_value, role)),
@@ -68,6 +70,7 @@ def cues() -> list[Cue]:
         *phrases("token|key", _read_secret, "key"),
         *(cue for word in owners for cue in phrases(f"{word}|{word}s", _read_code, word)),
         *(Cue(f"{word}s/", _read_path, is_phrase=True) for word in owners),
+        *phrases("number", _read_number),
         *phrases("it's|it is", _read_answer),
         Cue(r"\x02[^\x02]", _read_unspaced),
     ]
@@ -103,6 +106,14 @@ def _read_code(scan: Scan, end: int, cue: str) -> None:
         named = match["named"] and cue not in ("line", "policy", "record", "chart")
         if named or "," not in match[0]:
             values.read_unquoted(scan, match.end(), "id" if named else "record")
+
+
+def _read_number(scan: Scan, end: int, _: None) -> None:
+    """`Staff number 310904`: a long code is somebody's unless it is said to be a thing's."""
+    if (match := _BEFORE_CODE.match(scan.text, end)) and "," not in match[0]:
+        whose = singular(_word_before(scan, end - len("number ")))
+        if whose and whose not in THINGS and whose not in QUANTITIES and whose not in _ANY_NUMBER:
+            values.read_unquoted(scan, match.end(), "serial")
 
 
 def _read_path(scan: Scan, end: int, _: None) -> None:

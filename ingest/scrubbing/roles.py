@@ -25,21 +25,21 @@ _ENDINGS = {
         legalname preferredname fname lname nameoncard nameonaccount billingname shippingname patronymic""",
     "email": "email emailaddress mail",
     "phone": """phone telephone tel mobile cell cellphone fax msisdn whatsapp contactnumber callbacknumber callerid
-        landline phonenumber mobilenumber ani""",
+        landline sms phonenumber mobilenumber ani""",
     "card": "cardnumber cardno cardnum ccnumber ccnum creditcard debitcard pan",
     "iban": "iban",
     "national_id": """ssn socialsecurity nationalid nationalinsurance nino taxid taxpayerid tin itin passport
         driverlicense driverslicense drivinglicence licensenumber licencenumber nhs medicare medicaid taxnumber taxno
-        taxreference taxfile nationalnumber ninumber socialinsurance identitynumber identitycard idcard iddocument
-        personalnumber personalcode citizenid governmentid govid fiscalcode documentnumber sin tfn ird utr ppsn nric
-        hkid aadhaar aadhar cpf dni nie nif bsn pesel curp rut cuit ahv nir cnp oib""",
+        taxreference taxfile nationalnumber ninumber socialinsurance identitynumber identitycard identitydocument idcard
+        iddocument personalnumber personalcode citizenid governmentid govid fiscalcode documentnumber sin tfn ird utr
+        ppsn nric hkid aadhaar aadhar cpf dni nie nif bsn pesel curp rut cuit ahv nir cnp oib""",
     "id": """username userid mrn pnr locator imei imsi iccid vin licenseplate numberplate lastfour
         lastfourdigit sortcode macaddress bban""",
     "address": """address addr addressline housenumber apartment shipto billto""",
     "street": "street streetname",
     "record": "routing aba",
     "postcode": "zip zipcode postcode postalcode postal eircode",
-    "birth_date": "dob birthdate dateofbirth birthday born bornon",
+    "birth_date": "dob birthdate birthdt birthdatetime dtbirth dateofbirth birthday born bornon",
 }
 _ROLES = {ending: role for role, endings in _ENDINGS.items() for ending in endings.split()}
 _ID_WORDS = words("id uuid guid identifier")
@@ -57,7 +57,7 @@ LAST_WORDS = frozenset(
     {*_ROLES, *_ID_WORDS, *_NUMBER_WORDS, *_NAME_PARTS, *_INHERITING, *_LABELS, *PEOPLE, *RECORDS}
     | _QUALIFIERS
     | languages.LAST_WORDS
-    | words("""name key birth four digit plate license licence security insurance answer hash method by to ies ses
+    | words("""name key dt birth four digit plate license licence security insurance answer hash method by to ies ses
         children people""")
 )
 """Every telling key ends in one of these, give or take a plural and a digit."""

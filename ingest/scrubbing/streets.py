@@ -11,16 +11,18 @@ _PLAINLY_STREETS = "street|st|avenue|ave|road|rd|lane|boulevard|blvd|broadway"
 _FRENCH = "rue|avenue|boulevard|chemin|impasse|quai|allée|place"
 _LEADING = (
     "Calle|Avenida|Av.|Avda.|Paseo|Plaza|Carrer|Carrera|Camino|Rua|Travessa|Praça|Alameda|Via|Viale|Piazza|Piazzale"
+    "|Pasaje|Ronda|Rambla|Callejón|Glorieta|Travesía|Urbanización|Rodovia|Estrada|Quadra|Viela|Ladeira|Lungomare"
     "|Rotonda|Corso|Largo|Vicolo|Strada|Contrada|Borgo|ul.|Ulica|Jalan|Jl.|ул.|улица|проспект"
 )
 _TRAILING = (
     "straße|strasse|str.|weg|platz|gasse|allee|damm|ufer|chaussee|straat|laan|plein|gracht|kade|dijk|dreef|singel|steeg"
+    "|stigen|torget|gränd|backen|stræde"
     "|steig|pfad|hof|baan|boulevard|gatan|gata|gade|vägen|veien|vej|katu|utca|sokak|caddesi"
 )
 _WORD = r"[A-ZÀ-ÞĀ-\u052f][\w'-]*+"
 _LINKS = r"(?: (?:d[aeiou]s?|del|dell[ae]|dei|l[ae]s?|los)\b)*+ (?:[ld]')?"
 _HOUSE = r"\d{1,4}(?:[A-Za-z]|(?:[/-]\d{1,4}){0,3})(?![\w:]|[.,]\d)"
-_UNIT = r"(?:Apt|Apartment|Appartamento|Suite|Ste|Unit|Flat|Floor|Studio|Piso|Piano)\.? #?\d\w{0,4}\b"
+_UNIT = r"(?:Apt|Apartment|Appartamento|Suite|Ste|Unit|Flat|Floor|Studio|Piso|Puerta|Piano)\.? #?\d\w{0,4}\b"
 
 
 def _any(listed: str) -> str:
@@ -28,13 +30,13 @@ def _any(listed: str) -> str:
 
 
 _STREET = (
-    rf"(?<![\w$.:/-])(?:(?P<unit>{_UNIT}),?[ \n])?(?P<street>(?:\d{{1,4}}[/-])?\d{{1,6}}[A-Za-z]?(?:"
-    rf"(?P<words>(?: (?:[NSEW]\.|St\.|{_WORD}|\d+(?:st|nd|rd|th))){{1,4}})"
+    rf"(?<![\w$.:/-])(?:(?P<unit>{_UNIT}),?[ \n])?(?P<street>(?:H\.? ?No\.? )?(?:\d{{1,4}}[/-])?\d{{1,6}}[A-Za-z]?(?:"
+    rf",?(?P<words>(?: (?:[NSEW]\.|St\.|{_WORD}|\d+(?:st|nd|rd|th))){{1,4}})"
     rf" (?P<type>(?i:(?:{'|'.join(sorted(STREET_TYPES))})s?))\b(?: [NS]?[EW]?\b(?<! ))?"
     rf"|(?P<lower>(?: [a-z]++){{1,2}}) {_any(_PLAINLY_STREETS)}\b|(?: [NSEW]\.?)? Broadway"
     rf"|(?: bis| ter)?,? (?i:{_any(_FRENCH)}|calle)(?:{_LINKS}{_WORD}){{1,3}}"
     rf"|(?: {_WORD}){{1,3}}(?=,(?: {_UNIT},)?(?: {_WORD}){{1,3}},? [A-Z]{{2}} \d{{5}}\b))"
-    rf"|{_any(_LEADING)}(?:{_LINKS}{_WORD}){{1,3}},? (?:n[.º°o]+ ?|д\. ?)?{_HOUSE}"
+    rf"|{_any(_LEADING)}(?:{_LINKS}{_WORD}){{1,4}},? (?:n[.º°o]+ ?|д\. ?)?{_HOUSE}"
     rf"|(?:(?=[A-ZÀ-Þ])[\w-]{{2,40}}?|{_WORD} )(?i:{_any(_TRAILING)}) {_HOUSE}"
     rf"|(?(unit){_WORD}(?: {_WORD}){{1,2}}|P\.? ?O\.? Box \d+))"
 )
@@ -74,7 +76,8 @@ CUES = [
     *phrases("Flat|Studio|Apartment", _read),
     Cue(rf"(?i) (?:{_PLAINLY_STREETS}|box)[^a-z]", _read),
     Cue(
-        r"[^0-9$:.,]\d{1,6}[A-Za-z]? (?:[NSEW]\.? |St\. )?(?:[A-Z][A-Za-z'-]+|\d+[a-z]{2})(?: [A-Za-z]|, [A-Z])", _read
+        r"[^0-9$:.,]\d{1,6}[A-Za-z]?,? (?:[NSEW]\.? |St\. )?(?:[A-Z][A-Za-z'-]+|\d+[a-z]{2})(?: [A-Za-z]|, [A-Z])",
+        _read,
     ),
     *phrases(f"{_FRENCH}|{_LEADING}", _read),
     Cue(rf"(?i){_any(narrowed(_TRAILING).decode())} \d", _read),

@@ -234,7 +234,6 @@ TAKERS: dict[str, Taker] = {
     "unclaimed_id": _take_unclaimed_id,
     "name": names.take,
     "person_name": names.take,
-    "known_name": names.take_if_known,
     "likely_name": names.take_if_likely,
     "person": _take_person,
     "cookie": _take_cookie,

@@ -28,8 +28,8 @@ PEOPLE = words("""applicant attendee author beneficiary borrower buyer caller ca
     traveller user enduser visitor wife assignee renter lessee debtor creditor depositor guarantor remitter consignee
     addressee caregiver therapist rider occupant signatory emergency""")
 RECORDS = words("""account acct agreement application appointment bill booking card cart case certificate chart chat
-    claim complaint confirmation contract conversation delivery device dispute encounter enrollment incident invoice
-    itinerary lease line loan loyalty membership meter mortgage order parcel payment policy prescription profile
+    claim complaint confirmation contract conversation delivery device dispute encounter enrollment folio incident
+    invoice itinerary lease line loan loyalty membership meter mortgage order parcel payment policy prescription profile
     purchase receipt record referral refund rental reservation return rma rx serial session shipment sim statement
     subscription thread ticket tracking transaction transfer trip txn visit voucher wallet flyer""")
 """What belongs to one person, so that its id leads to them."""
@@ -41,8 +41,8 @@ THINGS = words("""agent aircraft airline airport answer api app article assistan
     option org organization package page part plan pod procedure process product project promo promotion prompt property
     provider question queue rate region request resource response restaurant result role room route rule run schema
     scope seat section server service shop sku slot source span specialty station status step store tariff task template
-    test tier tool topic trace train type upc ean gtin barcode isbn use variant vendor version warehouse workflow
-    zone""")
+    test tier tool topic trace train type lot batch mpn upc ean gtin barcode isbn use variant vendor version warehouse
+    workflow zone""")
 """What the agent works with. Their ids and names stay."""
 QUANTITIES = words("""amount average balance budget charge cost count days discount distance duration fee height hours
     index length limit max miles min minutes ms ns offset percent points port price qty quantity rate rating score seats
@@ -60,7 +60,8 @@ STREET_TYPES = words("""street st avenue ave road rd lane ln drive dr boulevard 
     glen harbor haven hollow inlet island isle junction key knoll lake land landing light lock lodge mall manor meadow
     mill mission motorway mount mountain neck orchard oval overpass parade pass passage pine plain point port prairie
     promenade quay ramp ranch rapid rest rise river route shoal shore skyway spring spur station stream summit
-    throughway trace track tunnel turnpike underpass union vale valley viaduct village ville vista wall well wharf""")
+    throughway trace track tunnel turnpike underpass union vale valley viaduct village ville vista wall well wharf
+    marg nagar chowk ganj colony""")
 
 
 def singular(word: str) -> str:

@@ -24,6 +24,7 @@ PERSON = {
     "session_id": "0b9c1f0e-3d1c-4b7a-9a55-6f1f3c2d9e10",
     "email": "zoe@mail.org",
     "phone": "+1-312-867-5309",
+    "mobile": "020 7946 0958",
     "card_number": "5555 5555 5555 4444",
     "iban": "DE89370400440532013000",
     "ip": "203.0.113.9",
@@ -49,6 +50,7 @@ def test_stand_ins_are_valid_and_map_back(key):
     assert uuid.UUID(shown["session_id"]).version == 4
     assert shown["email"].endswith("@example.com")
     assert re.fullmatch(r"\+1-\d{3}-555-01\d\d", shown["phone"])
+    assert re.fullmatch(r"077 0090 0\d{3}", shown["mobile"])
     assert luhn.is_valid(shown["card_number"].replace(" ", ""))
     assert mod_97_10.is_valid(shown["iban"][4:] + shown["iban"][:4])
     assert not ipaddress.ip_address(shown["ip"]).is_global
