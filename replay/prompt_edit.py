@@ -6,7 +6,7 @@ such as `{name}`, or to one user's value.
 
 import re
 from collections.abc import Iterable
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby, pairwise, takewhile
 
 from replaygate.replay.prompt_slots import (
     PLACEHOLDER,
@@ -24,6 +24,8 @@ from replaygate.schemas.tokens import TOKEN
 _FEW_VALUES = 3
 _LONGEST_SAMPLE_VALUE = 12
 _CONTROL_FLOW = re.compile(r"\{%.*?%\}|\{\{-? *(?:[#/^]\w|if |range ).*?\}\}")
+_MARKER = re.compile(r"(\0\d+\0)")
+_STRUCTURED = re.compile(r"\{.*\}|\[.*\]|<\w.*</\w+>", re.DOTALL)
 _DATE_OR_TIME = re.compile(r"\d[-/:]\d")
 _OPENER, _CLOSER = re.compile(r"#.*|<\w+>|.*:|\W*"), re.compile(r"</\w+>|\W*")
 _PLAIN_WORD = re.compile(r"[a-z']{2,}|\n")
@@ -55,10 +57,7 @@ class PromptEdit:
         self._place_samples()
         self._place_surroundings()
         words = [word for at, own in enumerate(self._new) for word in self._places.get(at, [own])]
-        self._edited = {
-            prompt: "".join([self._slots[word][number] if word in self._slots else word for word in words])
-            for prompt, number in numbers.items()
-        }
+        self._edited = {prompt: self._filled(words, number) for prompt, number in numbers.items()}
 
     def reaches(self, recorded: str) -> bool:
         """False for the prompt of another agent."""
@@ -97,21 +96,40 @@ class PromptEdit:
 
     def _place_unchanged_sentences(self) -> None:
         """These are recognised wherever they have moved."""
+        old = [(own[-1] == ".", "".join(own).strip()) for own in self._sentences_with_slots()]
+        for stretch in _stretches(self._new):
+            holders = [at for at in stretch if at in self._holders]
+            if not holders or not any(self._new[at].isalnum() for at in stretch):
+                continue
+            own = [at for at in stretch if not self._new[at].isspace()]
+            words = range(own[0], own[-1] + 1)
+            pattern = "".join("(.*?\0.*?)" if at in holders else re.escape(self._new[at]) for at in words)
+            ends_in_stop = self._new[stretch[-1]] == "."
+            texts = (text for stops, text in old if stops == ends_in_stop)
+            found = [match for text in texts if (match := re.fullmatch(pattern, text))]
+            if len(found) == 1 and (len(holders) == 1 or found[0][0].count("\0") == 2 * len(holders)):
+                values = [_MARKER.split(value) for value in found[0].groups()]
+                if all(_is_one_value("".join(value)) for value in values):
+                    self._places |= zip(holders, values, strict=True)
 
-        def outline(sentence: Iterable[str]) -> str:
-            words = ("\0" if word in self._slots or PLACEHOLDER.fullmatch(word) else word for word in sentence)
-            return "".join(words).strip().replace("$\0", "\0")
+    def _place_recorded_sentences(self) -> None:
+        """Those of an edited copy that are as one recording has them, wherever they have moved."""
+        recorded: dict[str, Words] = {}
+        for sentence in self._sentences_with_slots():
+            slots = [word for word in sentence if word in self._slots]
+            if any(map(str.isalnum, sentence)) and not any(map(self._is_version, slots)):
+                for number in set(self._order):
+                    recorded[self._filled(sentence, number).strip()] = _MARKER.split("".join(sentence).strip())
+        for stretch in _stretches(self._new):
+            own = [at for at in stretch if not self._new[at].isspace()]
+            if own and (words := recorded.get("".join(self._new[own[0] : own[-1] + 1]))):
+                self._put(words, range(own[0], own[-1] + 1))
 
-        old: dict[str, list[Words]] = {}
-        for sentence in sentences_of(self._old):
-            old.setdefault(outline(sentence), []).append([word for word in sentence if word in self._slots])
-        sentences = sentences_of(self._new)
-        for start, sentence in zip(accumulate(map(len, sentences), initial=0), sentences, strict=False):
-            holders = [at for at in range(start, start + len(sentence)) if at in self._holders]
-            alike = old.get(outline(sentence), [])
-            if len(alike) == 1 and len(alike[0]) == len(holders) and re.search(r"\w", outline(sentence)):
-                found = zip(holders, map(self._old.index, alike[0]), strict=True)
-                self._places |= {holder: self._value(holder, at, at + 1) for holder, at in found}
+    def _sentences_with_slots(self) -> list[tuple[str, ...]]:
+        return [own for own in sentences_of(self._old) if not self._slots.keys().isdisjoint(own)]
+
+    def _filled(self, words: Iterable[str], number: int) -> str:
+        return "".join([self._slots[word][number] if word in self._slots else word for word in words])
 
     def _share_out(self, start: int, end: int, holders: list[int], is_alone: bool) -> None:
         """Give placeholders the slots of the stretch that they replace."""
@@ -128,10 +146,11 @@ class PromptEdit:
     def _value(self, holder: int, start: int, end: int) -> Words:
         """The template's words from `start` to `end`, with those beside them that all values share, such as a year."""
         old, new = self._old, self._new
+        start -= old[start - 1 : start] == ["$"] and new[holder].startswith("$")
         before = self._margin(old[:start][::-1], new[:holder][::-1])[::-1]
         after = self._margin(old[end:], new[holder + 1 :])
         whole = "".join(before + old[start:end] + after)
-        if whole[0] + whole[-1] not in ("{}", "[]") and not re.fullmatch(r"<\w.*</\w+>", whole, re.DOTALL):
+        if not _STRUCTURED.fullmatch(whole):
             before, after = ([] if any(map(_PLAIN_WORD.fullmatch, own)) else own for own in (before, after))
         return before + old[start:end] + after
 
@@ -152,6 +171,8 @@ class PromptEdit:
     def _place_samples(self) -> None:
         """Find one user's values in an edited copy of a recorded prompt. In a template, the text means what it says."""
         new, placed = self._new, len(self._places)
+        if not self._holders:
+            self._place_recorded_sentences()
         for start, end, new_start, new_end in changes(self._old, new):
             text, stretch = "".join(new[new_start:new_end]), range(new_start, new_end)
             for slot in (word for word in self._old[start:end] if word in self._homeless()):
@@ -159,19 +180,19 @@ class PromptEdit:
                 is_whole = end - start == 1 and text.strip() and self._places.keys().isdisjoint(stretch)
                 if len(set(values)) == 1:
                     if is_whole and TOKEN.fullmatch(values[0]) and _could_be_identifier(text):
-                        self._put(slot, stretch)
+                        self._put([slot], stretch)
                         self.values |= {} if TOKEN.search(text) else {values[0]: text}
                 elif self._holders or self._is_version(slot):
                     continue
-                elif is_whole and (text in values or self._takes_any(slot, len(stretch))):
-                    self._put(slot, stretch)
+                elif is_whole and (text in values or self._takes_any(slot, text)):
+                    self._put([slot], stretch)
                 else:
                     self._place_by_value(slot, stretch)
         for slot in self._homeless():
             if not self._holders and self._is_personal(slot):
                 self._place_by_value(slot, range(len(new)))
         lines = list(accumulate((word == "\n" for word in new), initial=1))
-        kept = {lines[at] for at, words in list(self._places.items())[placed:] if words and self._varies(words[0])}
+        kept = {lines[at] for at, words in list(self._places.items())[placed:] if any(map(self._varies, words))}
         if kept:
             named = ", ".join(map(str, sorted(kept)[:12]))
             self.notes.append(f"each recording kept its own values on these lines of the new prompt: {named}")
@@ -180,7 +201,7 @@ class PromptEdit:
         for value in (words_of(value) for value in dict.fromkeys(self._slots[slot]) if len(value.strip()) > 1):
             for at in within:
                 if self._new[at] == value[0] and self._new[at : at + len(value)] == value and at not in self._places:
-                    return self._put(slot, range(at, at + len(value)))
+                    return self._put([slot], range(at, at + len(value)))
         return None
 
     def _place_surroundings(self) -> None:
@@ -198,15 +219,15 @@ class PromptEdit:
         if left != lost:
             self.notes.append("each recording kept the values that it had before or after the new prompt's text")
 
-    def _put(self, slot: str, stretch: range) -> None:
-        self._places |= {at: [slot] if at == stretch[0] else [] for at in stretch}
+    def _put(self, words: Words, stretch: range) -> None:
+        self._places |= {at: words if at == stretch[0] else [] for at in stretch}
 
     def _homeless(self) -> Words:
         placed = {word for words in self._places.values() for word in words}
         return [slot for slot in self._slots if slot not in placed]
 
     def _varies(self, slot: str) -> bool:
-        return len(set(self._slots[slot])) > 1
+        return len(set(self._slots.get(slot, ()))) > 1
 
     def _is_personal(self, slot: str) -> bool:
         values = set(self._slots[slot])
@@ -219,10 +240,21 @@ class PromptEdit:
         spells = len(list(groupby(values[number] for number in self._order)))
         return spells == len(set(values)) and not self._is_personal(slot)
 
-    def _takes_any(self, slot: str, words: int) -> bool:
-        """Whether a text of this length, which no recording has, is yet another user's value."""
+    def _takes_any(self, slot: str, text: str) -> bool:
+        """Whether a text that no recording has is yet another user's value, and not a known document with an edit."""
         longest = max(len(words_of(value)) for value in set(self._slots[slot]))
-        return self._is_personal(slot) and words <= max(_LONGEST_SAMPLE_VALUE, longest)
+        has_known = any(len(value) > 4 * _LONGEST_SAMPLE_VALUE and value in text for value in self._slots[slot])
+        return self._is_personal(slot) and len(words_of(text)) <= max(_LONGEST_SAMPLE_VALUE, longest) and not has_known
+
+
+def _stretches(words: Words) -> list[range]:
+    """The positions of each sentence's words."""
+    return [range(*ends) for ends in pairwise(accumulate(map(len, sentences_of(words)), initial=0))]
+
+
+def _is_one_value(text: str) -> bool:
+    """False if words of the prompt's own stand in it, which an edit has then taken out."""
+    return bool(_STRUCTURED.fullmatch(text)) or not any(map(_PLAIN_WORD.fullmatch, words_of(text)))
 
 
 def _agreement(one: Words, other: Words) -> int:
@@ -238,7 +270,7 @@ def _block_with(slots: set[str], lines: list[str]) -> Words:
         start -= 1
     while end < len(lines) and _CLOSER.fullmatch(lines[end].strip()):
         end += 1
-    return re.split(r"(\0\d+\0)", "".join(lines[start:end]))
+    return _MARKER.split("".join(lines[start:end]))
 
 
 def _could_be_identifier(text: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import openai
 
 from replaygate.replay.providers.provider import Provider
-from replaygate.replay.providers.wire import definition_of, media_of
+from replaygate.replay.providers.wire import VALID_NAME, definition_of, media_of
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.messages import Message, Part
@@ -73,7 +73,8 @@ def _messages(message: Message) -> Iterator[dict[str, Any]]:
     elif said or not results:
         plain = len(said) < 2 and all(part.type == "text" for part in said)
         role = "user" if message.role == "tool" else message.role
-        yield {"role": role, "content": message.text if plain else list(map(_content, said))}
+        speaker = {"name": said[0].name} if said and VALID_NAME.fullmatch(said[0].name or "") else {}
+        yield {"role": role, "content": message.text if plain else list(map(_content, said)), **speaker}
 
 
 def _content(part: Part) -> dict[str, Any]:

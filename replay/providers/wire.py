@@ -13,7 +13,7 @@ from replaygate.schemas.messages import Message, Part
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _MISTRAL_MODEL = re.compile(r"stral|mixtral")
-_VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+VALID_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _DROPPED = {
     "reasoning": "reasoning was left out of prompts, since scrubbing voids its signature",
     "other": "provider-specific parts were left out of prompts",
@@ -65,7 +65,7 @@ class Wire:
         return part
 
     def _name(self, name: str) -> str:
-        if _VALID_NAME.fullmatch(name):
+        if VALID_NAME.fullmatch(name):
             return name
         sent = f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:54]}_{_digest(name)}"
         self._names[sent] = name

@@ -106,6 +106,8 @@ def applied(new, recorded):
         ("{context}\n\n" + POLICY + "Patient: {name}", EDITED + "Patient: {name}\n\n{context}"),
         (POLICY + "Profile: {profile}\nBe kind.", EDITED + "Profile: {profile}\nBe warm."),
         (POLICY + 'Hi {name}. Reply as {{"text": {{"en": 1}}}}', EDITED + 'Hi {name}. Reply as {{"say": {{"en": 1}}}}'),
+        (POLICY + "Today is {today}.\nProfile: {profile}\n", "Profile: {profile}\nToday is {today}.\n" + EDITED),
+        (POLICY + "They owe ${balance} now.", POLICY + "They still have to pay ${balance} now."),
         (POLICY + "Greet {name}. Their plan is {plan}.", POLICY + "Greet {name}. Their plan is basic."),
         ("你是牙科诊所的助手。患者是 {name}。不要给出诊断。", "你是牙科诊所的助手。患者是 {name}。请简短回答。"),
     ],
