@@ -98,7 +98,7 @@ def _unrolled(calls: list[ModelCall], inside: dict[str, list[Span]]) -> list[Mod
     unrolled = []
     for call in calls:
         span = call.span
-        if span.output and len(span.output.parts) > 2 and len(rounds := rounds_of(span)) > 1:
+        if span.output and len(span.output.parts) > 2 and (rounds := rounds_of(span))[0] is not span:
             unrolled += [ModelCall(each, call.owner) for each in rounds]
             continue
         if span.span_id in inside:
@@ -124,6 +124,8 @@ def _without_twins(calls: list[ModelCall]) -> list[ModelCall]:
     """Joins calls that stand side by side: a stream and its end, or two instrumentations that share no context."""
     calls.sort(key=lambda call: (call.span.start_ns, call.span.end_ns, len(call.span.inputs), call.span.span_id))
     mixed = len({call.span.scope for call in calls}) > 1
+    if not mixed and all([call.span.output for call in calls]):
+        return calls
     kept: list[ModelCall] = []
     streaming: dict[tuple[Message, ...], ModelCall] = {}
     for call in calls:

@@ -7,6 +7,9 @@ from msgspec.structs import replace
 from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.trace import Span
 
+LONGEST_REBUILT = 4000
+"""In messages. Rebuilt prompts take room that grows with the square of the number of steps."""
+
 
 def rounds_of(span: Span) -> list[Span]:
     """Tool results amid a reply show where one call of the model ended. The last call keeps the token counts."""
@@ -17,6 +20,8 @@ def rounds_of(span: Span) -> list[Span]:
         if part.type != "tool_result":
             said.append(part)
             continue
+        if len(prompt) > LONGEST_REBUILT:
+            return [replace(span, gap="inner_calls")]
         if said:
             reply = Message("assistant", tuple(said))
             rounds.append(replace(bare, inputs=prompt.copy(), output=reply, finish_reason="tool_call"))

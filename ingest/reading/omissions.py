@@ -7,13 +7,10 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.duplicates import ModelCall, tool_spans_of
-from replaygate.ingest.reading.loops import result_of
+from replaygate.ingest.reading.loops import LONGEST_REBUILT, result_of
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.messages import Message
 from replaygate.schemas.trace import Span
-
-LONGEST_REBUILT = 4000
-"""In messages. Rebuilt prompts take room that grows with the square of the number of steps."""
 
 _CALL_AS_TEXT = "ResponseFunctionToolCall("
 _start = attrgetter("start_ns")
@@ -21,12 +18,16 @@ _start = attrgetter("start_ns")
 
 def restore_tool_turns(calls: Sequence[ModelCall], tree: Tree) -> None:
     """It shows as a prompt that stays the same although tools have run. Their spans tell what was left out."""
+    if len({len(call.span.inputs) for call in calls}) == len(calls):
+        return
     latest: dict[str | None, tuple[ModelCall, list[Message]]] = {}
     tools: list[Span] | None = None
     for call in calls:
         span, owner = call.span, call.owner
         # An agent's span without a name stands for one turn of the agent above it.
-        thread = owner and (owner.parent_span_id if owner.role == "agent" and not owner.agent else owner.span_id)
+        thread = None
+        if owner:
+            thread = owner.parent_span_id if owner.role == "agent" and not owner.agent else owner.span_id
         earlier = latest.get(thread)
         latest[thread] = call, span.inputs
         if not earlier or span.inputs != earlier[1] or span.gap or not _asks(earlier[0].span):

@@ -32,24 +32,27 @@ def asked_in(steps: Sequence[Step]) -> list[Asked]:
     asked: list[Asked] = []
     waiting: dict[str | None, list[Asked]] = defaultdict(list)
     latest: dict[tuple[str | None, int], list[Asked]] = {}
+    unseen = 0
     for step in steps:
         prompt, thread = step.prompt, (step.agent, step.depth)
-        start = len(prompt)
+        start = end = len(prompt) if unseen else 0
         while start and prompt[start - 1].role != "assistant":
             start -= 1
-        for index in range(start, len(prompt) if asked else 0):
+        for index in range(start, end):
             for part in prompt[index].parts:
                 if part.type != "tool_result":
                     continue
                 call = _answered(part, step, waiting.get(part.id) if part.id else None, latest.get(thread, ()))
                 if call and call.step.prompt[index : index + 1] != [prompt[index]]:
                     call.seen, call.seen_by = part, step.seq
+                    unseen -= 1
         if step.reply and (own := [Asked(part, step) for part in step.reply.parts if part.type == "tool_call"]):
+            unseen += len(own)
             latest[thread] = own
             asked += own
             for call in own:
                 waiting[call.part.id].append(call)
-    if any(call.seen is None and call.step is not steps[-1] for call in asked):
+    if unseen and any(call.seen is None and call.step is not steps[-1] for call in asked):
         _look_everywhere(asked, steps)
     return asked
 

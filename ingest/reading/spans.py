@@ -19,7 +19,6 @@ from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.history import History
 from replaygate.ingest.reading.values import Values, attributes_of, value_of
 from replaygate.schemas.jsontext import as_text, dumps
-from replaygate.schemas.texts import texts_of
 from replaygate.schemas.trace import Span, Trace
 
 Content = tuple[str | bytes, ...]
@@ -32,8 +31,6 @@ _PARENT_IS_REMOTE = 0x200
 _LATEST_NS = 2**63 - 1
 _MILLISECOND = 10**6
 _NO_TRACE = bytes(16)
-_SPAN_BYTES = 700
-_COPIES_OF_TEXT = 3
 
 
 class TraceReader:
@@ -90,12 +87,6 @@ class TraceReader:
 
     def trace(self) -> Trace:
         return in_order(self.trace_id, self.spans.values())
-
-    def size(self) -> int:
-        """Roughly how many bytes it holds."""
-        trace = Trace(self.trace_id, list(self.spans.values()))
-        references = sum(len(span.inputs) for span in trace.spans)
-        return _COPIES_OF_TEXT * sum(map(len, texts_of(trace))) + _SPAN_BYTES * len(trace.spans) + 8 * references
 
     def _numbered(self, record_id: str, scope: str) -> str:
         """A prompt may say the same twice, and a coarse clock then gives two equal records in one batch."""

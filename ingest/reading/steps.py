@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import ModelCall
-from replaygate.ingest.reading.omissions import LONGEST_REBUILT
+from replaygate.ingest.reading.loops import LONGEST_REBUILT
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
@@ -29,7 +29,11 @@ def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
         if before and before.error and known == len(recorded):
             step.retries += before.retries + 1
         if before and not step.gap and before.gap in (None, "missing_history"):
-            _continue(step, before, recorded[known:], askers, call.from_logs)
+            added = recorded[known:]
+            if before.prompt is not prefix or call.from_logs or not before.reply or not _is_whole(added):
+                _continue(step, before, added, askers, call.from_logs)
+            else:
+                step.gap = before.gap
         elif step.gap in _REBUILDABLE:
             _rebuild(step, [], recorded, askers)
         if step.gap == "missing_history" and not call.span.gap and (mended := _with_replies(recorded, by_length)):
@@ -114,7 +118,22 @@ def _rebuild(step: Step, prompt: list[Message], added: list[Message], askers: di
                 unanswered = [call.id for call in asker.reply.calls]
                 _answers(part.id, unanswered)
         prompt.append(message)
-    step.prompt = prompt
+    if prompt != step.prompt:
+        step.prompt = prompt
+
+
+def _is_whole(added: list[Message]) -> bool:
+    """The usual case: each result names a call that stands before it."""
+    ids = []
+    for message in added:
+        for part in message.parts:
+            if part.type == "tool_call":
+                ids.append(part.id)
+            elif part.type == "tool_result":
+                if part.id not in ids:
+                    return False
+                ids.remove(part.id)
+    return True
 
 
 def _with_replies(recorded: list[Message], by_length: dict[int, tuple[list[Message], Message]]) -> list[Message] | None:

@@ -156,3 +156,10 @@ def test_the_root_decides_the_resource_whenever_it_arrives(order, cli):
         assert len(cli.sql("FROM runs")) == (name == "child" or order.startswith("child"))
     query = "SELECT resource ->> 'env' AS env, start_ns, (SELECT count(*) FROM spans) AS spans FROM runs"
     assert cli.sql(query) == [{"env": "prod", "start_ns": 10**9, "spans": 2}]
+
+
+def test_a_jaeger_span_without_a_readable_time_harms_no_other(tmp_path):
+    spans = [{"traceID": "ab", "spanID": f"{n}", "startTime": start} for n, start in enumerate((5, "N/A"), 1)]
+    (tmp_path / "jaeger.json").write_text(json.dumps({"data": [{"spans": spans}]}))
+    [request] = requests_in(tmp_path / "jaeger.json")
+    assert [span.start_time_unix_nano for span, _, _ in records_of(request)] == [5000, 0]
