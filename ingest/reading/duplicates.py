@@ -124,7 +124,7 @@ def _without_twins(calls: list[ModelCall]) -> list[ModelCall]:
     """Joins calls that stand side by side: a stream and its end, or two instrumentations that share no context."""
     calls.sort(key=lambda call: (call.span.start_ns, call.span.end_ns, len(call.span.inputs), call.span.span_id))
     mixed = len({call.span.scope for call in calls}) > 1
-    if not mixed and all([call.span.output for call in calls]):
+    if not mixed and all(call.span.output for call in calls):
         return calls
     kept: list[ModelCall] = []
     streaming: dict[tuple[Message, ...], ModelCall] = {}

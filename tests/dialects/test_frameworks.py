@@ -23,7 +23,7 @@ def run_in(name, shuffle=list):
     return run
 
 
-@pytest.mark.parametrize("name", sorted({path.name for path in TRIPS.iterdir()} - ONE_SPAN_FOR_THE_LOOP))
+@pytest.mark.parametrize("name", sorted({path.name for path in TRIPS.glob("*/")} - ONE_SPAN_FOR_THE_LOOP))
 def test_the_run_is_what_the_agent_did(name):
     run = run_in(name)
     assert (run.readiness, run.final_answer) == ("replay_ready", "Take a coat.")
