@@ -17,43 +17,43 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.tokens import TOKEN, values_by_token
 
-LOCALES = ("en_US", "en_GB", "en_AU", "de_CH", "fr_CA", "es_MX", "nl_BE", "pl_PL")
+LOCALES = ("en_US", "en_GB", "en_CA", "en_NZ", "de_DE", "fr_FR", "it_IT", "pt_PT")
 
 # «kind» is an identifier, «kind:mask» one that Faker makes from a mask, and «+thing» a value that must stay.
 WITH_RECORDS = [
     [
-        "A pipe burst on «+date» and the repair came to «+price».",
-        '{"claimNo": "«id:??-########»", "insuredParty": {"name": "«first» «last»", "birthDt": "«born»", '
-        '"taxpayerRef": "«ssn»"}, "lossLocation": "«street»", "excess": «+price», "payTo": "«iban»"}',
-        "An assessor will visit «street» on «+date», «first».",
+        "When does my pass run out?",
+        '{"membership": {"memberRef": "«id:GY######»", "memberName": "«first» «last»", "birthday": "«born»", '
+        '"postalAddress": "«street»", "mandateIban": "«iban»", "fee": «+price», "renews": "«+date»"}}',
+        "On «+date», «first». We'll write to «street» a month before.",
     ],
     [
-        "{'stay': {'folio': '«id:#######»', 'leadGuest': '«first» «last»', 'guarantee': '«card»', "
-        "'hotel': '«+company»', 'nights': «+count», 'daytime': '«phone»', 'notify': '«email»'}}",
-        "«first», your «+count» nights in «+city» are held. We'll use «phone» if anything changes.",
+        "{'ride': {'tripId': '«id:########-????»', 'rider': '«first» «last»', 'riderPhone': '«phone»', "
+        "'pickup': '«street»', 'fare': «+price», 'charged': '«card»', 'city': '«+city»'}}",
+        "The driver waited at «street» and tried «phone», so «+price» was charged.",
     ],
     [
-        "employee_no,forename,surname,national_id,hourly_rate,started\n«id:E#####»,«first»,«last»,«ssn»,«+price»,«+date»",
-        "«last» («id:E#####») has earned «+price» an hour since «+date».",
+        '{"applicant": {"first": "«first»", "last": "«last»", "idNumber": "«ssn»", "contactEmail": "«email»"}, '
+        '"application_no": "«id:####/#####»", "employer": "«+company»", "term": «+count», "submittedFrom": "«ip»"}',
+        "Application «id:####/#####» for «first» «last» is approved over «+count» months.",
     ],
     [
-        '{"checkout": "«id:??????########»", "ship": {"to": "«first» «last»", "line1": "«street»", "town": "«+city»"}, '
-        '"remoteAddr": "«ip»", "basket": [{"title": "«+product»", "mpn": "«+sku»", "each": «+price»}]}',
-        "Your «+product» is on its way to «first» «last».",
+        "RMA: «id:RMA#######»\nCustomer: «first» «last»\nTel: «phone»\nItem: «+product» («+sku»)\nRefund: «+price»",
+        "Thanks for waiting, «first». «+price» is coming back for the «+product».",
     ],
 ]
 PROSE_ALONE = [
-    ["Sorry, wrong person: the policy belongs to my late father «first» «last», d.o.b. «born»."],
-    ["We moved last week. It's now «street», and the best way to get me is «phone»."],
-    ["«first» «last» again. Any news on return «id:R#########»? It was the «+product» for «+price»."],
-    ["I think I typed «card» where it wanted the voucher."],
-    ["Which address should the technician come to?", "«street», «+city»"],
-    ["Please let «first» «last» collect it for me. She'll show her ID, «ssn»."],
-    ["My salary goes to «iban» now. Payslips to «email» as before. Staff number «id:######»."],
-    ["The login at 3am from «ip» wasn't mine, I was in «+city» until «+date»."],
-    ["Two seats please, one for me and one for «first», who was born «born». Text the tickets to «phone»."],
-    ["The courier left it with «first» «last» next door at «street»."],
-    ["Would «+count» of «+sku» from «+company» fit the «+product»?"],
+    ["I booked for my colleague «first» «last» but the confirmation «id:??####» has my name on it."],
+    ["Nobody is home on «+date». Drop it at «street» and have the driver phone ahead on «phone»."],
+    ["That one expired. Charge «card» for the remaining «+price»."],
+    ["Good afternoon. «first» «last» writing about invoice «id:######», which I have paid from «iban»."],
+    ["To find the record I need a name and a date of birth.", "«last», «first». «born»"],
+    ["The form rejects my tax number «ssn» every time. Screenshots are coming from «email»."],
+    ["Can «first» «last» be a second driver? He lives with me at «street»."],
+    ["Allow «ip» through, it's the «+company» warehouse in «+city»."],
+    ["Please cancel everything for «first» «last» («phone»), subscription «id:########»."],
+    ["I was promised a callback by «first» on «+date» and nothing happened."],
+    ["How does the «+product» compare with «+sku»? I'd need «+count» by «+date»."],
 ]
 SLOT = re.compile("«(.*?)»")
 KINDS = {"first": "name", "last": "name", "born": "birth date", "ssn": "national id"}

@@ -11,7 +11,8 @@ _QUESTIONS = {
     "birth_date": "date of birth|birth date|birthdate|your birthday|you born|your dob",
     "postcode": "zip code|your zip|postal code|postcode",
     "phone": "phone number|mobile number|contact number|your number|best number",
-    "address": "your address|new address|shipping address|delivery address|billing address|home address",
+    "address": """your address|which address|what address
+        |new address|shipping address|delivery address|billing address|home address""",
     "national_id": "social security|your ssn|passport number",
     "id": """account number|order number|order id|user id|customer id|customer number|member id|member number
         |your username|policy number|claim number|reservation id|booking reference|confirmation number

@@ -29,9 +29,10 @@ _FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])"
 _BEFORE_THINGS = words("""a an the this that these those my your our his her their its any some no new of in on at to
     from near via into with like and or take takes taking took use using buy bought order ordered try play visit""")
 _PERSON_FOLLOWS = re.compile(
-    r"(?i)\b(?:(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch)\w{0,4} with"
+    r"(?i)\b(?:(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch|left)"
+    r"\w{0,4}(?: it)? with"
     r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to"
-    r"|(?:hi|hey|hello),? its|(?:e-?mail|letter|message|call|money|payment|transfer) from|me and) $"
+    r"|let|ask|tell|(?:hi|hey|hello),? its|(?:e-?mail|letter|message|call|money|payment|transfer) from|me and) $"
 )
 _ENGLISH_BACKWARDS = re.compile(r" ,?([A-Za-z]++)")
 _NAME_ENDS = re.compile(
@@ -147,7 +148,7 @@ def _read_unlisted(scan: Scan, end: int, _: None) -> None:
     if not 1 < len(found) < 5 or any(is_other_word(plain(text[at:to])) for at, to, _ in found):
         return
     stop = found[-1][1]
-    if _PERSON_PRECEDES.match(text, stop) or (_NAME_ENDS.match(text, stop) and _may_be_person(scan, start, stop)):
+    if _PERSON_PRECEDES.match(text, stop) or _may_be_person(scan, start, stop):
         scan.guess(found)
 
 
@@ -158,6 +159,8 @@ def _may_be_person(scan: Scan, start: int, end: int) -> bool:
         return text[end] in "\n\0"
     if _PERSON_FOLLOWS.search(text, max(start - 60, 0), start):
         return True
+    if not _NAME_ENDS.match(text, end):
+        return False
     before = _ENGLISH_BACKWARDS.match(scan.backwards(start, 24))
     word = before[1][::-1].lower() if before else ""
     return (word in COMMON_WORDS or word in OTHER_WORDS) and word not in _BEFORE_THINGS

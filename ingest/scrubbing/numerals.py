@@ -4,7 +4,7 @@ import re
 
 from replaygate.ingest.scrubbing.roles import words_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan
-from replaygate.ingest.scrubbing.vocabulary import QUANTITIES, THINGS, UNITS
+from replaygate.ingest.scrubbing.vocabulary import UNITS, words
 
 _DIGIT = r"(?:(?: [/-] |[ ()./\xa0\u202f\u2010-\u2013-]{0,2})\d)"
 _RUN_BACKWARDS = re.compile(rf"\d{_DIGIT}{{0,40}}\(?\+?\(?")
@@ -38,9 +38,9 @@ _GOES_ON = re.compile(r"(?!x\d)[A-Za-z_%]|-[A-Za-z]|[:,]\d| ?[€£$](?!\d)| (?P
 _EXTENSION_BACKWARDS = re.compile(r"(\d{1,6}(?:x| ?\.?txe)) ?,?")
 _LINKS = {"id", "number", "no", "code", "is", "are", "was", "of", "the", "with", "new", "old"}
 _BEFORE_PHONES = {"to", "from", "reach", "dialed", "called", "calling"}
-_WORKING = (THINGS | QUANTITIES | {"byte", "population", "expression", "formula", "ndc"}) - {
-    *("call", "message", "document", "tax", "value", "result", "response", "answer", "use", "agent", "bank", "rate")
-}
+_CODED = words("item product variant sku ean upc gtin barcode isbn ndc part model lot batch ns time timestamp")
+"""Many other words for things are verbs too, and a card may follow `store` or `process`."""
+_COUNTED = words("total sum amount balance price population byte expression formula")
 
 
 def _read(scan: Scan, end: int, _: None) -> None:
@@ -75,7 +75,7 @@ def _is_as_it_looks(scan: Scan, match: re.Match[str]) -> bool:
         return (
             _passes_luhn(match[0])
             and not _NO_IDENTIFIER.fullmatch(match[0])
-            and _context(scan, match.start())[0] not in _WORKING
+            and _context(scan, match.start())[0] not in _CODED
         )
     return not re.fullmatch(r"\+[\d ]+\.\d\d?|\+\d+\.\d+", match[0])
 
@@ -92,7 +92,7 @@ def _read_unfamiliar(scan: Scan, start: int, end: int) -> None:
         return
     word, in_record = _context(scan, start)
     may_be_phone = word in _BEFORE_PHONES or (number[0] == "0" and digits < 12)
-    if word in _WORKING or (in_record and number.isdigit() and not may_be_phone):
+    if word in _CODED or word in _COUNTED or (in_record and number.isdigit() and not may_be_phone):
         scan.working.add(number)
     else:
         kind = "card" if digits > 11 and _passes_luhn(number) else "phone" if digits < 16 else "id"

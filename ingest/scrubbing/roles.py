@@ -82,6 +82,8 @@ def role_of(key: str) -> str | None:
         return None
     if own[-1] == "last" and key.endswith("4"):
         return "id"
+    if key[-1] in "12" and own == ("line",):
+        return "address"
     last, before = own[-1], own[-2] if len(own) > 1 else ""
     if role := _by_ending(own) or (_by_ending(own[:-1]) if last in _NUMBER_WORDS | _ID_WORDS else None):
         if last in _NUMBER_WORDS and role == "record":

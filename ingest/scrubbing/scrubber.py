@@ -45,7 +45,7 @@ class Scrubber:
         """
         reached = [Texts(record) for record in records]
         named = {holder.conversation_id for record in records for holder in _in_conversation(record)}
-        conversations = {name: self.identify(name, "id") for name in named if name and "pii_" not in name}
+        conversations: dict[str, Identifier] = {n: self.identify(n, "id") for n in named if n and "pii_" not in n}
         changes, found = self._scrub(
             reached[0].all if len(reached) == 1 else {text: None for texts in reached for text in texts.all},
             {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
