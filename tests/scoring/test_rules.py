@@ -139,6 +139,7 @@ def test_a_faulty_assertion_is_refused_in_one_line(toml, message):
         ("float('inf')", "unscored"),
         ("'false'", "errored"),
         ("1 / 0", "errored"),
+        ("__import__('sys').exit(0)", "errored"),
     ],
 )
 def test_a_python_scorer_passes_only_with_a_measure(python_scorer, body, outcome):
