@@ -17,7 +17,7 @@ _FINISH_REASONS = {
     "guardrail_intervened": "content_filter",
 }
 _SHORTEST_LIMIT, _LONGEST_LIMIT = 100, 2**17
-_SHORTEST_UNIQUE_ID = 9
+_SHORTEST_UNIQUE_ID, _OPENING = 9, 64
 _REPLY_AS_TEXT = ("{'content': ", "{'role': ")
 _ENDINGS = tuple(".!?}])>\"'`\n\u3002")
 
@@ -95,7 +95,7 @@ class Draft:
         if span.cached_tokens and span.input_tokens is not None and span.cached_tokens > span.input_tokens:
             span.input_tokens += span.cached_tokens
         if not span.parent_span_id and not span.conversation_id and not span.is_log:
-            span.conversation_id = _opening_of([*span.inputs, span.output] if span.output else span.inputs)
+            span.conversation_id = _opening_of(span)
 
     def _finish_tool_call(self) -> None:
         span = self.span
@@ -136,8 +136,9 @@ def is_skeleton(prompt: list[Message]) -> bool:
     return asked or not any(part.content for message in prompt for part in message.parts)
 
 
-def _opening_of(talk: list[Message]) -> str | None:
+def _opening_of(span: Span) -> str | None:
     """Where each model call is a trace of its own, those of a conversation share its first request and tool call."""
+    talk = [*span.inputs[:_OPENING], *filter(None, [span.output])][:_OPENING]
     request = next((message.text for message in talk if message.role == "user"), None)
     call = next((part for message in talk for part in message.parts if part.type == "tool_call"), None)
     return content_hash([request, call.id]) if call and len(call.id or "") >= _SHORTEST_UNIQUE_ID else None
