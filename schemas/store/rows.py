@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from replaygate.schemas.keys import Cipher
@@ -20,7 +21,7 @@ from replaygate.schemas.store.tables import REFERENCES, RUN_LISTS, SCHEMAS, Snap
 from replaygate.schemas.trace import Span
 
 _MESSAGE, _MESSAGES = REFERENCES
-_RECORDS = {"runs": Run, **RUN_LISTS, "spans": Span}
+_RECORDS: dict[str, type[Struct]] = {"runs": Run, **RUN_LISTS, "spans": Span}
 _PARTS = SCHEMAS["messages"].field("parts").type
 
 
