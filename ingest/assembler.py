@@ -12,7 +12,7 @@ from replaygate.ingest.pending import RECORD_BYTES, TRACE_BYTES, Pending, Shelve
 from replaygate.ingest.reading.spans import TraceReader, records_of
 from replaygate.ingest.writer import Writer, Written
 
-BATCH_BYTES = 32 * 2**20
+BATCH_BYTES = 24 * 2**20
 """Traffic worth a write. Most of it is repeated history, so it takes far less memory."""
 OPEN_BYTES = 64 * 2**20
 """What unfinished traces may hold. Past it the idlest are compressed, and then written early to be amended later."""
