@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from replaygate.cli.demo import shop
 from replaygate.cli.main import COMMANDS, main
 from replaygate.schemas.config import parse_config
 
@@ -54,6 +55,7 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_commands_run(page, cli, shop_store, model):
     """In order, on the demo's traffic."""
+    Path("prompt.txt").write_text(shop.PROMPT)
     cli("freeze")
     if not any(words[0] == "baseline" for words in commands(page)):
         cli("baseline", "--model", "openai:gpt-4o")
