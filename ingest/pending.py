@@ -27,15 +27,20 @@ class Shelved:
     """Pickles, compressed together: the reader, then unread records."""
     loose: list[bytes] = field(default_factory=list)
     reader_bytes: int = 0
+    scope: str | None = None
+    """Of the last record. The reader knows the records of one batch by their sharing this object."""
 
     def add(self, record: Any, resource: str, scope: str) -> None:
-        self.loose.append(pickle.dumps((isinstance(record, Span), record.SerializeToString(), resource, scope)))
+        new_scope, self.scope = None if scope is self.scope else scope, scope
+        self.loose.append(pickle.dumps((isinstance(record, Span), record.SerializeToString(), resource, new_scope)))
 
     def reader(self) -> TraceReader:
         stream = io.BytesIO(pickles := self._pickles())
         reader: TraceReader = pickle.load(stream)
+        scope = ""
         while stream.tell() < len(pickles):
-            is_span, record, resource, scope = pickle.load(stream)
+            is_span, record, resource, new_scope = pickle.load(stream)
+            scope = new_scope or scope
             if is_span:
                 reader.add_span(Span.FromString(record), resource, scope)
             else:

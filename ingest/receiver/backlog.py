@@ -99,7 +99,7 @@ class Backlog:
 
     def flush(self) -> bool:
         """Write the traces that are due; False if none was. After a failure, the next call tries those again."""
-        now, hurried, timeout = self._clock(), self.worth_writing, self._timeout
+        now, hurried, stalled, timeout = self._clock(), self.worth_writing, self.stalled, self._timeout
         with self._lock:
             trace_ids = list(self._assembler.pending)
         stored = set() if self._writing else self._writer.holds([trace_id.hex() for trace_id in trace_ids])
@@ -107,6 +107,8 @@ class Backlog:
         def due(trace_id: bytes, pending: Pending) -> bool:
             idle, age, late = now - pending.last_seen, now - pending.first_seen, trace_id.hex() in stored
             if idle >= timeout or age >= _TIMEOUTS_PER_LIFE * timeout:
+                return True
+            if stalled and pending.has_root:  # The clock stands still, so it would never settle.
                 return True
             if hurried and pending.looks_whole and not late:
                 return True

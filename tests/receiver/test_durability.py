@@ -31,7 +31,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.files import LocalFiles
 from replaygate.schemas.store.rows import Rows
 from replaygate.schemas.store.store import Store
-from support.otlp import chat, logs, request, span, tool, trace_id
+from support.otlp import chat, key_values, logs, request, span, tool, trace_id
 from support.receiver import count, eventually, on_disk, receiver_process, receiving, store
 
 JOURNAL = Path("store/journal")
@@ -298,17 +298,18 @@ def test_unfinished_traces_that_hold_too_much_are_compressed_or_else_written_ear
 @pytest.mark.parametrize("unread_bytes", [0, 2**19])
 def test_a_trace_that_is_compressed_between_its_records_is_read_the_same(monkeypatch, unread_bytes):
     monkeypatch.setattr(pending, "_UNREAD_BYTES", unread_bytes)
-    event = LogRecord(trace_id=trace_id(1), span_id=(2).to_bytes(8), event_name="note", time_unix_nano=5)
+    event = LogRecord(trace_id=trace_id(1), span_id=(2).to_bytes(8), event_name="gen_ai.user.message")
+    event.body.kvlist_value.values.extend(key_values({"content": "yes"}))
     spans = [chat(1, number, f"question {number} " * 50) for number in (2, 3, 3, 4, 5, 6)]
     requests = [from_protobuf("traces", request(one)) for one in (*spans, span(1))]
-    requests.insert(2, from_protobuf("logs", logs(event)))
+    requests.insert(2, from_protobuf("logs", logs(event, event)))
     plain, pressed = assembler.Assembler(), assembler.Assembler()
     for one in requests:
         assert plain.add(one) == pressed.add(one)
         (own := pressed.pending[trace_id(1)]).compress()
         assert own.has_root == plain.pending[trace_id(1)].has_root
     assert own.reader().trace() == plain.pending[trace_id(1)].reader().trace()
-    assert len(own.reader().trace().spans) == 7
+    assert len(own.reader().trace().spans) == 8
 
 
 def test_a_name_that_a_crash_left_uncommitted_does_not_outlast_its_being_revealed(monkeypatch):
