@@ -203,7 +203,8 @@ class Bench:
             self.row(name, [partial(suite.cost, *words, statuses=VERDICTS) for suite in suites], 1)
 
     def ingesting(self):
-        from receiver import harness
+        sys.path.insert(0, str(HERE / "receiver"))
+        import harness
 
         def served(folder, transport):
             project, began = harness.Project(self.scratch), time.perf_counter()
