@@ -15,13 +15,15 @@ from replaygate.schemas.config.scrub import Kind
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.shapes import essence, likeness
 from replaygate.schemas.store.manifest import Manifest, Segment
-from replaygate.schemas.store.segments import read_table
+from replaygate.schemas.store.segments import read_rows, read_table
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import Row, identifiers_from, sealed
 from replaygate.schemas.tokens import TOKEN, Identifier, token_for
 
 Held = Mapping[str, Identifier]
 """A conversation's identifiers, by token."""
+
+_KEYS = ["trace_id", "revision", "conversation_id"]
 
 
 @dataclass
@@ -65,16 +67,20 @@ def forget(store: Store, erasure: Erasure) -> None:
     """May be repeated, and run beside writers: they see the tombstone before the vault is searched."""
     vault = store.keys.vault
 
+    def concerned(rows: pa.Table) -> set[int]:
+        return {*_holding(rows, "tokens", erasure.tokens), *_within(rows, erasure.conversations)}
+
     def erased(rows: pa.Table) -> Iterator[tuple[int, bytes]]:
-        concerned = {*_holding(rows, "tokens", erasure.tokens), *_within(rows, erasure.conversations)}
-        for number, row in zip(concerned, _take(rows, concerned), strict=True):
+        numbers = concerned(rows)
+        for number, row in zip(numbers, _take(rows, numbers), strict=True):
             before, whole = identifiers_from(row, vault), _key(row) in erasure.conversations
             after = [replace(i, value=None) if whole or i.token in erasure.tokens else i for i in before]
             if after != before:
                 yield number, sealed(after, vault)[-1]
 
     def holds(segment: Segment) -> bool:
-        return any(erased(read_table(store.files, segment, "vault")))
+        rows = read_table(store.files, segment, "vault", [*_KEYS, "tokens"])
+        return any(erased(_whole(store, segment, _take(rows, concerned(rows)))))
 
     def edit(table: str, rows: pa.Table) -> pa.Table:
         if table != "vault" or not (changed := dict(erased(rows))):
@@ -133,18 +139,23 @@ def _conversations(store: Store, column: str, wanted: Collection[str]) -> dict[s
     def read(manifest: Manifest) -> dict[str, Held]:
         keys: set[str] = set()
         for segment in manifest.segments:
-            rows = read_table(store.files, segment, "vault")
+            rows = read_table(store.files, segment, "vault", [*_KEYS, column])
             keys.update(map(_key, _take(rows, _holding(rows, column, wanted))))
         found: dict[str, dict[str, Identifier]] = defaultdict(dict)
         for segment in manifest.segments if keys else ():
-            rows = read_table(store.files, segment, "vault")
-            for row in _take(rows, _within(rows, keys)):
+            rows = read_table(store.files, segment, "vault", _KEYS)
+            for row in _whole(store, segment, _take(rows, _within(rows, keys))).to_pylist():
                 for identifier in identifiers_from(row, store.keys.vault):
                     if identifier.value is not None or identifier.token not in found[_key(row)]:
                         found[_key(row)][identifier.token] = identifier
         return dict(found)
 
     return store.consistently(read)
+
+
+def _whole(store: Store, segment: Segment, rows: Collection[Row]) -> pa.Table:
+    """Every column of these vault rows. A search reads only the columns that it needs."""
+    return read_rows(store.files, segment, "vault", [(row["trace_id"], row["revision"]) for row in rows])
 
 
 def _key(row: Row) -> str:

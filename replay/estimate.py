@@ -25,7 +25,7 @@ def estimate(candidate: Candidate, cases: Sequence[Case], repeats: int) -> Itera
     # Priced as average requests, since some prices rise with the length of a prompt.
     each = {model: cost_usd(model, sent[model] // n, 0, got[model] // n) for model, n in requests.items()}
     total = sum((cost or 0) * requests[model] for model, cost in each.items())
-    price = "at an unknown price" if None in each.values() else f"about ${total:,.2f}"
+    price = "at an unknown price" if None in each.values() else f"about ${max(total, 0.01):,.2f}"
     times = "once" if repeats == 1 else f"{repeats} times"
     yield (
         f"Estimate: replaying {len(cases)} cases {times} takes up to {requests.total():,} requests "
