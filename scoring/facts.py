@@ -47,6 +47,8 @@ def ungrounded(
     mentions = [_in_context(mention, answer) for mention in _respelled(answer, spellings)]
     open_ = [mention for mention in mentions if mention.kind in kinds and not _claims_nothing(mention, answer)]
     everything = [*sources, reference] if reference else list(sources)
+    # Most facts in a call are tokens, which a plain search finds without reading all that a source holds.
+    open_ = [mention for mention in open_ if not _is_token_in(mention.text, everything)]
     for source in reversed(everything):
         if not open_:
             break
@@ -76,6 +78,10 @@ def contradictions(answer: str, reference: str, spellings: Spellings | None = No
         if new.readings in gained and old.readings in lost
         if new.readings.isdisjoint(old.readings) and not _is_rounded(new, old.readings)
     ]
+
+
+def _is_token_in(text: str, sources: Sequence[Message]) -> bool:
+    return "pii_" in text and any(text in part.content for source in sources for part in source.parts)
 
 
 def _in_context(mention: Mention, text: str) -> Mention:
