@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from replaygate.schemas.store.manifest import latest
 from support.receiver import eventually, receiver_process
+from support.shop import shop_traffic
 
 EVERYTHING = """SELECT trace_id, readiness, trajectory, request, final_answer, model_calls,
     (SELECT count(*) FROM spans WHERE spans.trace_id = runs.trace_id) AS spans FROM runs ORDER BY trace_id"""
@@ -103,3 +104,9 @@ def test_every_command_works_on_a_url(cli, bucket, model, project, shop_file, ex
     cli("forget", email)
     assert email not in str(cli.sql("SELECT request FROM runs", "--rehydrate"))
     assert len(cli.sql("FROM runs")) == 60
+    cli("shard", "1/1", *agent, "--rehydrate")
+    cli("calibrate", *agent, "--rehydrate", "--gates", 1)
+    for version in "12":
+        (project / "live.pb").write_bytes(shop_traffic(4, resource={"service.version": version}))
+        cli("import", "live.pb")
+    assert "4 conversations of 2" in cli("canary", "2", status=3).stdout
