@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from replaygate.cli.options import EXISTING_FILE
 from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.bench import Bench, Progress, unreported
 from replaygate.replay.estimate import estimate
@@ -21,15 +22,13 @@ from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate, Mode
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 def candidate_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command one argument, `candidate`."""
 
     @click.option("--model", metavar="PROVIDER:NAME", help="openai:NAME or anthropic:NAME. By default, as recorded.")
-    @click.option("--prompt", type=_FILE, help="A file with the system prompt.")
-    @click.option("--tools", type=_FILE, help="A JSON file with the tool definitions.")
+    @click.option("--prompt", type=EXISTING_FILE, help="A file with the system prompt.")
+    @click.option("--tools", type=EXISTING_FILE, help="A JSON file with the tool definitions.")
     @click.option("--mode", type=click.Choice(["step", "trajectory"]), help="Step, unless an agent is named.")
     @click.option("--agent", metavar="MODULE:FUNCTION", help="The agent to run in trajectory mode.")
     @click.option("--agent-command", metavar="COMMAND", help="Starts an agent that gets its tools over MCP.")

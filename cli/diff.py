@@ -6,11 +6,9 @@ from replaygate.cli.options import next_step, rehydrate_option, store_option
 from replaygate.schemas.config import load_config
 from replaygate.schemas.jsontext import dumps
 from replaygate.schemas.printable import printable
-from replaygate.schemas.store.loading import load_identifiers, load_runs
+from replaygate.schemas.store.loading import load_rehydrated, load_runs
 from replaygate.schemas.store.queries import full_trace_id
 from replaygate.schemas.store.store import Store
-from replaygate.schemas.texts import rewritten
-from replaygate.schemas.tokens import restore, values_by_token
 from replaygate.scoring.diffing import Diff, Difference, diff
 
 _WORDS = {True: "same", False: "different", None: "unknown"}
@@ -26,10 +24,8 @@ def command(reference: str, other: str, form: str, rehydrate: bool, location: st
     """Score the second run against the first: what each did to the world, where their paths part, and the answer."""
     config, store = load_config(), Store(location)
     trace_ids = [full_trace_id(store, reference), full_trace_id(store, other)]
-    runs = {run.trace_id: run for run in load_runs(store, set(trace_ids))}
-    if rehydrate:
-        values = values_by_token(i for own in load_identifiers(store, set(trace_ids)).values() for i in own)
-        runs = {trace_id: rewritten(run, lambda text: restore(text, values)) for trace_id, run in runs.items()}
+    load = load_rehydrated if rehydrate else load_runs
+    runs = {run.trace_id: run for run in load(store, set(trace_ids))}
     found = diff(runs[trace_ids[0]], runs[trace_ids[1]], config)
     if form == "json":
         click.echo(dumps(found))

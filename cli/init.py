@@ -7,18 +7,16 @@ import click
 
 from replaygate.cli.init_config import config_text, survey
 from replaygate.cli.init_workflow import Change, Workflow
-from replaygate.cli.options import next_step, store_option
+from replaygate.cli.options import EXISTING_FILE, next_step, store_option
 from replaygate.schemas.config import CONFIG_FILE, Config, load_config
 from replaygate.schemas.config.schema import json_schema
 from replaygate.schemas.store.store import Store
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
 @click.option("--model", metavar="PROVIDER:NAME", help="The model for the workflow. By default, the latest runs'.")
-@click.option("--prompt", type=_FILE, help="The system prompt's file, for the workflow to gate.")
-@click.option("--tools", type=_FILE, help="The tool definitions' file, for the workflow to gate.")
+@click.option("--prompt", type=EXISTING_FILE, help="The system prompt's file, for the workflow to gate.")
+@click.option("--tools", type=EXISTING_FILE, help="The tool definitions' file, for the workflow to gate.")
 @click.option("--agent", metavar="MODULE:FUNCTION", help="The agent, for the workflow to gate in trajectory mode.")
 @click.option("--source", metavar="URL", help="replaygate's git URL. By default, the one it was installed from.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")

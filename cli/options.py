@@ -1,6 +1,10 @@
 """Options and output that several commands share."""
 
+from pathlib import Path
+
 import click
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 store_option = click.option(
     "--store",

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from replaygate.cli.options import next_step, store_option
+from replaygate.cli.options import EXISTING_FILE, next_step, store_option
 from replaygate.schemas.errors import UserError
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -29,14 +27,14 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option(
     "--token-file",
-    type=_FILE,
+    type=EXISTING_FILE,
     envvar="REPLAYGATE_TOKEN_FILE",
     show_envvar=True,
     help="Require one of these bearer tokens, one a line. REPLAYGATE_TOKEN may hold them instead.",
 )
-@click.option("--tls-cert", type=_FILE, help="Serve both transports over TLS, with this certificate chain.")
-@click.option("--tls-key", type=_FILE, help="The certificate's private key.")
-@click.option("--tls-client-ca", type=_FILE, help="Require a client certificate signed by this authority.")
+@click.option("--tls-cert", type=EXISTING_FILE, help="Serve both transports over TLS, with this certificate chain.")
+@click.option("--tls-key", type=EXISTING_FILE, help="The certificate's private key.")
+@click.option("--tls-client-ca", type=EXISTING_FILE, help="Require a client certificate signed by this authority.")
 @click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback with neither token nor client CA.")
 @store_option
 def command(

@@ -10,11 +10,9 @@ from replaygate.cli.options import next_step, rehydrate_option, store_option
 from replaygate.schemas.messages import Message
 from replaygate.schemas.printable import one_line, printable
 from replaygate.schemas.run import Run, Step, ToolCall
-from replaygate.schemas.store.loading import load_identifiers, load_runs
+from replaygate.schemas.store.loading import load_rehydrated, load_runs
 from replaygate.schemas.store.queries import full_trace_id
 from replaygate.schemas.store.store import Store
-from replaygate.schemas.texts import rewritten
-from replaygate.schemas.tokens import restore, values_by_token
 
 Line = tuple[str, str]
 
@@ -31,10 +29,8 @@ def command(run_id: str, full: bool, form: str, rehydrate: bool, location: str) 
     """Show the run whose trace id begins with RUN, step by step."""
     store = Store(location)
     trace_id = full_trace_id(store, run_id)
-    [run] = load_runs(store, [trace_id])
-    if rehydrate:
-        values = values_by_token(load_identifiers(store, [trace_id])[trace_id])
-        run = rewritten(run, lambda text: restore(text, values))
+    load = load_rehydrated if rehydrate else load_runs
+    [run] = load(store, [trace_id])
     if form == "json":
         # Every field is printed, although a Run leaves out its defaults when it is encoded.
         lists = {name: list(map(asdict, getattr(run, name))) for name in ("steps", "tool_calls", "retrievals")}

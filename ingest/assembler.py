@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from replaygate.ingest.limits import MAX_SPANS_PER_TRACE, MAX_TEXT_PER_TRACE
 from replaygate.ingest.otlp import Request
 from replaygate.ingest.pending import RECORD_BYTES, TRACE_BYTES, Pending, Shelved
-from replaygate.ingest.reading.spans import TraceReader, records_of
+from replaygate.ingest.reading.spans import PARENT_IS_REMOTE, TraceReader, records_of
 from replaygate.ingest.writer import Writer, Written
 
 BATCH_BYTES = 24 * 2**20
@@ -17,7 +17,6 @@ BATCH_BYTES = 24 * 2**20
 OPEN_BYTES = 64 * 2**20
 """What unfinished traces may hold. Past it the idlest are compressed, and then written early to be amended later."""
 _BATCH_RECORDS = 6000
-_PARENT_IS_REMOTE = 0x200
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
@@ -154,7 +153,7 @@ def _readable(request: Request, taken: Taken) -> Iterator[tuple[Any, str, str]]:
 
 
 def _is_root(span: Any) -> bool:
-    return not any(span.parent_span_id) or bool(span.flags & _PARENT_IS_REMOTE)
+    return not any(span.parent_span_id) or bool(span.flags & PARENT_IS_REMOTE)
 
 
 def _unreadable(error: Exception) -> str:

@@ -100,6 +100,11 @@ def merge(store: Store, segments: Sequence[Segment], edit: Edit | None = None) -
     return commit_added(files, merged, change, basis)
 
 
+def merge_and_delete(store: Store, segments: Sequence[Segment], edit: Edit | None = None) -> None:
+    if merge(store, segments, edit):
+        delete(store.files, segments)
+
+
 def commit_added(files: Files, added: Iterable[Segment], change: Change, basis: Manifest) -> bool:
     """False means look again. The new files are deleted only if it is certain that no manifest names them."""
     try:
@@ -133,8 +138,7 @@ def worth_merging(group: Sequence[Segment]) -> bool:
 
 
 def _merge_task(address: StoreAddress, group: Sequence[Segment]) -> None:
-    if merge(store := address.open(), group):
-        delete(store.files, group)
+    merge_and_delete(address.open(), group)
 
 
 def _rewrite(store: Store, holds: Callable[[Segment], bool], edit: Edit | None = None) -> None:
@@ -147,8 +151,7 @@ def _rewrite(store: Store, holds: Callable[[Segment], bool], edit: Edit | None =
 
     while segments := store.consistently(holders):
         for group in packed(segments):
-            if merge(store, group, edit):
-                delete(store.files, group)
+            merge_and_delete(store, group, edit)
 
 
 def _named(manifest: Manifest) -> set[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replaygate.ingest.assembler import BATCH_BYTES, NO_IDS, Assembler, write_batch
-from replaygate.ingest.compaction import delete, merge, purge
+from replaygate.ingest.compaction import merge_and_delete, purge
 from replaygate.ingest.files import files_in, requests_in
 from replaygate.ingest.pending import Pending
 from replaygate.ingest.tasks import StoreAddress, run_tasks
@@ -88,8 +88,7 @@ def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
         for trace_id, error in written.failed.items():
             imported.skipped.append(f"trace {trace_id}: replaygate failed on it ({type(error).__name__}).")
         for group in crowded(latest(store.files).segments):
-            if merge(store, group):
-                delete(store.files, group)
+            merge_and_delete(store, group)
 
     clock = 0
     for piece in pieces:

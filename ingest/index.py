@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from replaygate.schemas.store.files import Files
 from replaygate.schemas.store.manifest import Manifest, Revision, Segment
-from replaygate.schemas.store.segments import each, read_table
+from replaygate.schemas.store.segments import each, read_table, revisions_in
 
 KEYS_FOLDER = "keys"
 _KEYS = ["trace_id", "conversation_id"]
@@ -99,7 +99,7 @@ class Search:
     def _read(self, segment: Segment) -> list[Revision]:
         rows, keys = _keys_of(self._index.files, segment), pa.array(list(self.keys))
         rows = rows.filter(pc.or_(*[pc.is_in(rows[key], keys) for key in _KEYS]))
-        return list(zip(rows["trace_id"].to_pylist(), rows["revision"].to_pylist(), strict=True))
+        return revisions_in(rows)
 
 
 def _keys_of(files: Files, segment: Segment) -> pa.Table:

@@ -37,6 +37,11 @@ def parsed(text: str) -> Any:
         return text
 
 
+def unquoted(text: str) -> str:
+    """The string that the text spells in JSON, or else the text itself."""
+    return value if isinstance(value := parsed(text), str) else text
+
+
 def as_recorded(text: str) -> Any:
     """Like `parsed`, but fractions keep their spelling, and what emitters write beyond JSON is accepted."""
     try:
@@ -71,6 +76,11 @@ def items_of(text: str | msgspec.Raw) -> list[msgspec.Raw] | None:
 
 def spelling(raw: msgspec.Raw) -> str:
     return str(raw, "utf-8")
+
+
+def pointer_to(key: str) -> str:
+    """The JSON pointer to a member of the outermost object."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
 def content_hash(value: Any) -> str:

@@ -13,7 +13,7 @@ from replaygate.ingest.reading.history import flaw_of
 from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans
 from replaygate.ingest.reading.results import is_refusal, says_denied, unwrapped
 from replaygate.ingest.reading.tree import Tree
-from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling
+from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling, unquoted
 from replaygate.schemas.messages import Part
 from replaygate.schemas.run import Step, ToolCall
 from replaygate.schemas.trace import Span
@@ -52,8 +52,7 @@ def answer_in(call: Part) -> str:
     members = members_of(call.content) or {}
     if members.keys() != {"answer"}:
         return call.content
-    answer = spelling(members["answer"])
-    return text if isinstance(text := parsed(answer), str) else answer
+    return unquoted(spelling(members["answer"]))
 
 
 def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> list[Span]:

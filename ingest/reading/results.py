@@ -3,7 +3,7 @@
 import re
 
 from replaygate.ingest.reading.parts import DENIED, text_of_blocks
-from replaygate.schemas.jsontext import as_recorded, members_of, parsed, spelling
+from replaygate.schemas.jsontext import as_recorded, members_of, parsed, spelling, unquoted
 
 _WRAPPED = re.compile(
     r'\[\s*\{\s*"(?:type|text|json)"'
@@ -51,7 +51,7 @@ def _inside(result: str) -> tuple[str, bool] | None:
         # LlamaIndex's ToolOutput.
         failed = "is_error" in output and spelling(output["is_error"]) == "true"
         returned = spelling(output["raw_output"])
-        return text if isinstance(text := parsed(returned), str) else returned, failed
+        return unquoted(returned), failed
     for key in ("data", "kwargs"):
         if key in members and "type" in members and "tool_call_id" in (message := members_of(members[key]) or {}):
             members = message
@@ -61,7 +61,7 @@ def _inside(result: str) -> tuple[str, bool] | None:
     flags = [parsed(spelling(members[key])) for key in ("status", "isError", "is_error") if key in members]
     failed = any(flag is True or flag == "error" for flag in flags)
     if "tool_call_id" in members or "toolUseId" in members:
-        return text if isinstance(text := parsed(content), str) else content, failed
+        return unquoted(content), failed
     if members.keys() <= _MCP_KEYS and (text := text_of_blocks(as_recorded(content))):
         return text, failed
     return None

@@ -15,7 +15,7 @@ from replaygate.ingest.reading.retrievals import retrievals_of
 from replaygate.ingest.reading.steps import steps_of
 from replaygate.ingest.reading.traits import traits_of
 from replaygate.ingest.reading.tree import Tree
-from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling
+from replaygate.schemas.jsontext import dumps, members_of, spelling, unquoted
 from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.tool_names import looks_read_only
@@ -94,7 +94,7 @@ def _add_attributes(run: Run, innermost_first: Sequence[Span]) -> None:
         if span.attributes != "{}":
             attributes.update(members_of(span.attributes) or ())
     if (state := attributes.pop("replaygate.initial_state", None)) is not None:
-        run.initial_state = text if isinstance(text := parsed(spelling(state)), str) else spelling(state)
+        run.initial_state = unquoted(spelling(state))
     run.attributes = dumps({key: raw for key, raw in attributes.items() if len(raw) <= _LONGEST_RUN_ATTRIBUTE})
 
 

@@ -23,11 +23,12 @@ from replaygate.schemas.trace import Span, Trace
 
 Content = tuple[str | bytes, ...]
 
+PARENT_IS_REMOTE = 0x200
+
 _encoded = KeyValue.SerializeToString
 _times = struct.Struct("<QQ").pack
 _KINDS = dict(enumerate(("unspecified", "internal", "server", "client", "producer", "consumer")))
 _STATUS_ERROR = 2
-_PARENT_IS_REMOTE = 0x200
 _LATEST_NS = 2**63 - 1
 _MILLISECOND = 10**6
 _NO_TRACE = bytes(16)
@@ -56,7 +57,7 @@ class TraceReader:
         parent: str | None = raw.parent_span_id.hex()
         if not parent or not parent.strip("0"):
             parent, self.has_root = None, True
-        elif raw.flags & _PARENT_IS_REMOTE:
+        elif raw.flags & PARENT_IS_REMOTE:
             self.has_root = True
         kind = _KINDS.get(raw.kind, "unspecified")
         span = Span(span_id, parent, raw.name, kind, start, end, False, None, resource, scope)

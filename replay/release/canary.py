@@ -10,6 +10,7 @@ from typing import NamedTuple
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import pointer_to
 from replaygate.schemas.run import Run
 from replaygate.schemas.scores import Score
 from replaygate.schemas.store.loading import load_with_identifiers
@@ -71,7 +72,7 @@ class Watch:
 
     async def poll(self, until: datetime, window: timedelta) -> Poll:
         settings, tasks = self._config.canary, self._config.task
-        pointer = "/" + settings.attribute.replace("~", "~0").replace("/", "~1")
+        pointer = pointer_to(settings.attribute)
         end = until.timestamp()
         place = [pointer, int(max(end - window.total_seconds(), 0) * 1e9), min(int(end * 1e9), 2**63 - 1)]
         versions = [version for (version,) in select(self._store, tasks, _VERSIONS, place)[1]]

@@ -112,7 +112,7 @@ class Toolbox:
             made.refused = True
             raise Ended("blocked", f"{call.name} is a side effect, and was not executed")
         recorded = self._take(call, Matcher(call, self._config))
-        if recorded and (recorded.result is not None or recorded.refused or recorded.is_error):
+        if recorded and _has_outcome(recorded):
             self._copy(recorded, made)
         else:
             succeeded = (one for one in self._recorded if one.name == call.name and not (one.is_error or one.refused))
@@ -124,7 +124,7 @@ class Toolbox:
     def _read(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
         matcher = Matcher(call, self._config)
         recorded = self._take(call, matcher)
-        if recorded and (recorded.result is not None or recorded.refused or recorded.is_error):
+        if recorded and _has_outcome(recorded):
             self._copy(recorded, made)
         elif tool.borrow and (borrowed := self._borrow(call, matcher)):
             self._copy(borrowed, made)
@@ -157,3 +157,7 @@ class Toolbox:
         made.result = unsaid if recorded.result is None else self.show(recorded.result)
         made.is_error, made.error_type, made.refused = recorded.is_error, recorded.error_type, recorded.refused
         made.policy_decision, made.latency_ms = recorded.policy_decision, recorded.latency_ms
+
+
+def _has_outcome(call: ToolCall) -> bool:
+    return call.result is not None or call.refused or call.is_error

@@ -5,13 +5,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from replaygate.schemas.config.section import Section
+from replaygate.schemas.config.section import MODEL_NAME, Section
 
 
 class ChangeConfig(Section):
     """What differs from the current agent."""
 
-    model: str | None = Field(default=None, pattern=r"^(openai|anthropic):.+")
+    model: str | None = Field(default=None, pattern=MODEL_NAME)
     prompt: Path | None = None
     """A file with the system prompt."""
     tools: Path | None = None

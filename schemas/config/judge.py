@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from replaygate.schemas.config.section import Section
+from replaygate.schemas.config.section import MODEL_NAME, Section
 
 
 class RubricConfig(Section):
@@ -17,7 +17,7 @@ class RubricConfig(Section):
 
 
 class JudgeConfig(Section):
-    model: str | None = Field(default=None, pattern=r"^(openai|anthropic):.+")
+    model: str | None = Field(default=None, pattern=MODEL_NAME)
     """`PROVIDER:NAME` of a fixed version. Without it, meaning is left unscored."""
     votes: int = Field(default=1, ge=1, le=15)
     """Requests for each answer and rubric. More than half must pass."""

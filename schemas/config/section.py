@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+MODEL_NAME = r"^(openai|anthropic):.+"
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)

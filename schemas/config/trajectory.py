@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from replaygate.schemas.config.section import Section
+from replaygate.schemas.config.section import MODEL_NAME, Section
 
 
 class TrajectoryConfig(Section):
@@ -18,7 +18,7 @@ class TrajectoryConfig(Section):
     """What the agent may connect to beside its models: `HOST`, `HOST:PORT`, `*.DOMAIN` or a socket's path."""
     allow_programs: tuple[str, ...] = ()
     """Names of the programs that the agent may start."""
-    user_model: str | None = Field(default=None, pattern=r"^(openai|anthropic):.+")
+    user_model: str | None = Field(default=None, pattern=MODEL_NAME)
     """`PROVIDER:NAME` of the model that plays the user when the recorded turns no longer fit."""
     max_simulated_turns: int = Field(default=6, ge=1)
     """Answers of the simulated user in one trial."""

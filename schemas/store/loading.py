@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from replaygate.schemas.run import Run
 from replaygate.schemas.store.manifest import Manifest, Revision, Segment
-from replaygate.schemas.store.segments import each, read_rows, read_table, reading_threads
+from replaygate.schemas.store.segments import each, read_rows, read_table, reading_threads, revisions_in
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import (
     RUN_TABLES,
@@ -17,7 +17,8 @@ from replaygate.schemas.store.tables import (
     runs_from,
     traces_from,
 )
-from replaygate.schemas.tokens import Identifier, values_by_token
+from replaygate.schemas.texts import rewritten
+from replaygate.schemas.tokens import Identifier, restore, values_by_token
 from replaygate.schemas.trace import Trace
 
 Places = Mapping[Segment, Collection[Revision]]
@@ -28,7 +29,7 @@ def locate(store: Store, manifest: Manifest, trace_ids: Collection[str]) -> Plac
 
     def held(segment: Segment) -> list[Revision]:
         rows = read_table(store.files, segment, "vault", ["trace_id", "revision"])
-        return _revisions(rows.filter(pc.is_in(rows["trace_id"], wanted)))
+        return revisions_in(rows.filter(pc.is_in(rows["trace_id"], wanted)))
 
     found = zip(manifest.segments, each(held, manifest.segments, reading_threads(store.files)), strict=True)
     return {segment: revisions for segment, revisions in found if revisions}
@@ -52,10 +53,6 @@ def load_runs(store: Store, trace_ids: Collection[str]) -> list[Run]:
     return store.consistently(lambda manifest: runs_at(store, locate(store, manifest, trace_ids)))
 
 
-def load_identifiers(store: Store, trace_ids: Collection[str]) -> dict[str, list[Identifier]]:
-    return store.consistently(lambda manifest: identifiers_at(store, locate(store, manifest, trace_ids)))
-
-
 def load_with_identifiers(store: Store, trace_ids: Collection[str]) -> tuple[list[Run], dict[str, list[Identifier]]]:
     """Both from one state of the store, so that every token in a run has its identifier."""
 
@@ -64,6 +61,13 @@ def load_with_identifiers(store: Store, trace_ids: Collection[str]) -> tuple[lis
         return runs_at(store, places), identifiers_at(store, places)
 
     return store.consistently(read)
+
+
+def load_rehydrated(store: Store, trace_ids: Collection[str]) -> list[Run]:
+    """With real values in place of tokens. Needs the key."""
+    runs, identifiers = load_with_identifiers(store, trace_ids)
+    values = values_by_token(identifier for own in identifiers.values() for identifier in own)
+    return [rewritten(run, lambda text: restore(text, values)) for run in runs]
 
 
 def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
@@ -80,17 +84,13 @@ def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
             held = rows["tokens"].combine_chunks()
             # Of the runs that hold a token, the first is enough.
             positions = pc.index_in(missing, held.flatten())
-            if holders := _revisions(rows.take(pc.unique(held.value_parent_indices().take(positions.drop_null())))):
+            if holders := revisions_in(rows.take(pc.unique(held.value_parent_indices().take(positions.drop_null())))):
                 for row in read_rows(store.files, segment, "vault", holders).to_pylist():
                     values |= values_by_token(identifiers_from(row, vault))
             missing = missing.filter(positions.is_null())
         return values
 
     return store.consistently(read)
-
-
-def _revisions(rows: pa.Table) -> list[Revision]:
-    return list(zip(rows["trace_id"].to_pylist(), rows["revision"].to_pylist(), strict=True))
 
 
 def tables_at(store: Store, places: Places, names: Iterable[str]) -> dict[str, pa.Table]:

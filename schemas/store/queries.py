@@ -8,7 +8,7 @@ import duckdb
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import query
-from replaygate.schemas.tokens import restore, tokens_in
+from replaygate.schemas.tokens import restore
 
 if TYPE_CHECKING:
     from replaygate.schemas.config.sample import TaskConfig
@@ -37,13 +37,6 @@ def full_trace_id(store: Store, prefix: str) -> str:
         case []:
             raise UserError(f"No run's id begins with {prefix}; `replaygate runs` lists them.")
     raise UserError(f"Several runs' ids begin with {prefix}; give more of it.")
-
-
-def rehydrated(store: Store, value: Any) -> Any:
-    """The value with every token restored, in texts at any depth of lists and dicts."""
-    from replaygate.schemas.store.loading import values_of
-
-    return restored(value, values_of(store, tokens_in(repr(value))))
 
 
 def restored(item: Any, values: Mapping[str, str]) -> Any:

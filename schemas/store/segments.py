@@ -104,6 +104,10 @@ def read_table(files: Files, segment: Segment, table: str, columns: Sequence[str
     return without(conformed(table, rows, columns), segment.superseded)
 
 
+def revisions_in(rows: pa.Table) -> list[Revision]:
+    return list(zip(rows["trace_id"].to_pylist(), rows["revision"].to_pylist(), strict=True))
+
+
 def read_rows(files: Files, segment: Segment, table: str, wanted: Collection[Revision]) -> pa.Table:
     """The rows of some runs, from only the row groups that can hold them."""
     revisions, keys = sorted(revision for _, revision in wanted), _keys(wanted)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import pointer_to
 from replaygate.schemas.store.files import sql_string
 from replaygate.schemas.store.manifest import Manifest
 from replaygate.schemas.store.store import FORMAT, Store, empty_file
@@ -173,7 +174,7 @@ def _schema(table: str) -> str:
 def _task(tasks: "TaskConfig | None") -> str:
     choices = []
     if tasks and tasks.attribute:
-        pointer = sql_string("/" + tasks.attribute.replace("~", "~0").replace("/", "~1"))
+        pointer = sql_string(pointer_to(tasks.attribute))
         choices += [f"nullif(json_extract_string({column}, {pointer}), '')" for column in ("attributes", "resource")]
     for rule in tasks.rules if tasks else ():
         tests = []
