@@ -15,7 +15,7 @@ class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     `name` is a tool's, or on the first text of a message, that of the agent who says it.
     """
 
-    TEXTS: ClassVar = ("content", "id", "name")
+    TEXTS: ClassVar = ("id", "name", "content")
 
     type: PartType
     content: str = ""

@@ -9,7 +9,7 @@ from replaygate.schemas.messages import Message
 Readiness = Literal["replay_ready", "partial", "not_replayable"]
 
 
-class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Step(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """One model call."""
 
     TEXTS: ClassVar = ("agent", "parameters", "error")
@@ -41,7 +41,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True,
     output_tokens: int | None = None
 
 
-class ToolCall(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class ToolCall(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     TEXTS: ClassVar = ("name", "arguments", "result", "call_id", "agent", "policy_decision", "error_type")
 
     seq: int
@@ -68,7 +68,7 @@ class ToolCall(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     latency_ms: float | None = None
 
 
-class Retrieval(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Retrieval(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     TEXTS: ClassVar = ("name", "query", "documents")
 
     seq: int
@@ -82,7 +82,7 @@ class Retrieval(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=
     latency_ms: float | None = None
 
 
-class Run(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Run(Struct, omit_defaults=True, forbid_unknown_fields=True):
     TEXTS: ClassVar = (
         "conversation_id",
         "request",

@@ -1,9 +1,9 @@
 """Reaches every text in a record that may hold an identifier: the fields that its class names in `TEXTS`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain
-from operator import attrgetter, itemgetter
+from itertools import chain, islice
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import astuple, replace
@@ -13,14 +13,16 @@ from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
 from replaygate.schemas.trace import Span, Trace
 
 Record = TypeVar("Record", Trace, Run)
-Holder = Part | Span | Step | ToolCall | Retrieval | Run
+Holder = TypeVar("Holder", Part, Span, Step, ToolCall, Retrieval, Run)
 _OF_SPAN, _OF_STEP = attrgetter("inputs", "output", "tools"), attrgetter("prompt", "reply", "tools")
-Row = tuple[str, ...]
-Flat = TypeVar("Flat", bound=Holder)
 
 
 def messages_of(*records: Trace | Run) -> list[Message]:
     """Each message once, in order of first use."""
+    return list(dict.fromkeys(_uses(*records)))
+
+
+def _uses(*records: Trace | Run) -> list[Message]:
     used: list[Message | None] = []
     last: list[Message] = []
     for record in records:
@@ -31,7 +33,22 @@ def messages_of(*records: Trace | Run) -> list[Message]:
             used += prompt[len(last) :] if prompt[: len(last)] == last else prompt
             used += (reply, tools)
             last = prompt if len(prompt) > 1 else last
-    return [message for message in dict.fromkeys(used) if message is not None]
+    return list(filter(None, used))
+
+
+class _Columns(Generic[Holder]):
+    """Records of one class, field by field, so that each field is handled in one call."""
+
+    def __init__(self, kind: type[Holder], holders: Iterable[Holder]) -> None:
+        self._kind: type[Holder] = kind
+        self._columns: list[Sequence[Any]] = list(zip(*map(astuple, holders), strict=False))
+        self.texts = {at: column for at in _text_fields(kind) if self._columns and any(column := self._columns[at])}
+
+    def replaced(self, changes: Mapping[str, str]) -> list[Holder]:
+        columns: list[Iterable[Any]] = [*self._columns]
+        for at, column in self.texts.items():
+            columns[at] = map(changes.get, column, column)
+        return list(map(self._kind, *columns)) if columns else []
 
 
 class Texts(Generic[Record]):
@@ -39,17 +56,26 @@ class Texts(Generic[Record]):
 
     def __init__(self, record: Record) -> None:
         self._record: Record = record
-        self._messages: list[Message] = messages_of(record)
-        groups: list[Sequence[Holder]] = [[part for message in self._messages for part in message.parts]]
+        self._uses: list[Message] = _uses(record)
+        self._messages: list[Message] = list(dict.fromkeys(self._uses))
+        self._groups: list[_Columns[Any]] = [_Columns(Part, [p for message in self._messages for p in message.parts])]
         if isinstance(record, Trace):
-            groups.append(record.spans)
+            self._groups.append(_Columns(Span, record.spans))
         else:
-            groups += ([record], record.steps, record.tool_calls, record.retrievals)
-        self._rows = [list(map(_texts_getter(type(g[0])), map(astuple, g))) if g else [] for g in groups]
-        """The texts of each holder, group by group."""
-        texts = dict.fromkeys(chain.from_iterable(chain.from_iterable(self._rows)))
-        self.all: list[str] = list(filter(None, texts))
-        """Each text once, in the order of the conversation."""
+            self._groups += (
+                _Columns(Run, [record]),
+                _Columns(Step, record.steps),
+                _Columns(ToolCall, record.tool_calls),
+                _Columns(Retrieval, record.retrievals),
+            )
+        columns = [column for group in self._groups for column in group.texts.values()]
+        self.all: list[str] = list(dict.fromkeys(filter(None, chain.from_iterable(columns))))
+        """Each text once."""
+
+    def spoken(self) -> list[str]:
+        """What the user and the agent say, in order, with repeats."""
+        speaking = [message for message in self._uses if message.role in ("user", "assistant")]
+        return [part.content for message in speaking for part in message.parts if part.type == "text"]
 
     def standing(self) -> dict[str, bool]:
         """The texts that come again in every run, each with whether it is a tool's definition."""
@@ -62,29 +88,24 @@ class Texts(Generic[Record]):
 
     def replaced(self, changes: Mapping[str, str]) -> Record:
         """A copy of the record in which each text that is a key of `changes` is replaced."""
-        record, rows = self._record, self._rows
+        all_parts, *copies = [group.replaced(changes) for group in self._groups]
         messages: dict[Any, Any] = {None: None}
-        of_parts, unchanged = iter(rows[0]), changes.keys().isdisjoint
+        rest = iter(all_parts)
         for message in self._messages:
-            parts = tuple(
-                [
-                    part if unchanged(row := next(of_parts)) else replace(part, **_changed(part, row, changes))
-                    for part in message.parts
-                ]
-            )
+            parts = tuple(islice(rest, len(message.parts)))
             messages[message] = message if parts == message.parts else Message(message.role, parts)
         changed = messages.__getitem__
-        if isinstance(record, Trace):
-            spans = _copies(record.spans, rows[1], changes)
-            for span, prompt in zip(spans, _changed_prompts([span.inputs for span in spans], changed), strict=True):
-                span.inputs, span.output, span.tools = prompt, changed(span.output), changed(span.tools)
-            return replace(record, spans=spans)
-        [run] = _copies([record], rows[1], changes)
-        run.steps = _copies(run.steps, rows[2], changes)
-        for step, prompt in zip(run.steps, _changed_prompts([step.prompt for step in run.steps], changed), strict=True):
-            step.prompt, step.reply, step.tools = prompt, changed(step.reply), changed(step.tools)
-        run.tool_calls = _copies(run.tool_calls, rows[3], changes)
-        run.retrievals = _copies(run.retrievals, rows[4], changes)
+        if isinstance(self._record, Trace):
+            [spans] = copies
+            for span in spans:
+                span.inputs = list(map(changed, span.inputs))
+                span.output, span.tools = messages[span.output], messages[span.tools]
+            return replace(self._record, spans=spans)
+        run: Run
+        [run], run.steps, run.tool_calls, run.retrievals = copies
+        for step in run.steps:
+            step.prompt = list(map(changed, step.prompt))
+            step.reply, step.tools = messages[step.reply], messages[step.tools]
         return run
 
 
@@ -106,29 +127,5 @@ def changes_by(rewrite: Callable[[str], str], texts: Iterable[str]) -> dict[str,
 
 
 @cache
-def _texts_getter(kind: type[Holder]) -> Callable[[tuple[Any, ...]], Row]:
-    """From a holder's fields as a tuple, which is several times quicker than by name."""
-    return itemgetter(*map(kind.__struct_fields__.index, kind.TEXTS))
-
-
-def _changed_prompts(
-    prompts: Iterable[list[Message]], changed: Callable[[Message], Message]
-) -> Iterator[list[Message]]:
-    last: list[Message] = []
-    done: list[Message] = []
-    for prompt in prompts:
-        shared = len(last) if prompt[: len(last)] == last else 0
-        own = [*done[:shared], *map(changed, prompt[shared:])]
-        if len(prompt) > 1:
-            last, done = prompt, own
-        yield own
-
-
-def _copies(holders: Sequence[Flat], rows: Sequence[Row], changes: Mapping[str, str]) -> list[Flat]:
-    """Most spans of a trace have the same texts as another."""
-    fields = {row: _changed(holders[0], row, changes) for row in set(rows)}
-    return [replace(holder, **fields[row]) for holder, row in zip(holders, rows, strict=True)]
-
-
-def _changed(holder: Holder, row: Row, changes: Mapping[str, str]) -> dict[str, Any]:
-    return {name: changes[text] for name, text in zip(holder.TEXTS, row, strict=True) if text in changes}
+def _text_fields(kind: type[Holder]) -> list[int]:
+    return list(map(kind.__struct_fields__.index, kind.TEXTS))

@@ -1,6 +1,8 @@
 """Finds the bare answer to a question in the message before: `Your date of birth?` `It's 3 May 1980.`"""
 
 import re
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 
 from replaygate.ingest.scrubbing import names, values
 from replaygate.ingest.scrubbing.scan import Scan, phrases
@@ -28,6 +30,23 @@ _CODE_LIKE = re.compile(r"[^\s\0]{0,30}?[\d_]|[A-Z]{2}")
 _ANYWHERE = {"birth_date": DATE, "postcode": re.compile(rf"(?<![\w$#.-]){values.POSTCODE}(?![.,]?\d)")}
 _RECENT = re.compile(r"20[2-9]\d")
 _LONGEST = 120
+_LONGEST_REPEATED = 2000
+
+
+def in_dialogue(spoken: Sequence[str], *others: Iterable[str]) -> list[str]:
+    """The texts in an order that puts each after the one that it answers. An empty text answers nothing.
+
+    Each comes once, unless a question is asked again or an answer given again.
+    """
+    once = dict.fromkeys(spoken)
+    adjacent = set(pairwise(once))
+    again = [
+        text
+        for asked, answer in dict.fromkeys(pairwise(spoken))
+        if asked != answer and (asked, answer) not in adjacent and len(asked) + len(answer) < _LONGEST_REPEATED
+        for text in (asked, answer, "")
+    ]
+    return [*again, *dict.fromkeys(chain(once, [""], *others))]
 
 
 def _read(scan: Scan, end: int, role: str) -> None:

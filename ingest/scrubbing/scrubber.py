@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import filterfalse
 
+from replaygate.ingest.scrubbing.answers import in_dialogue
 from replaygate.ingest.scrubbing.detect import Detector
 from replaygate.ingest.scrubbing.occurrences import occurrences
 from replaygate.ingest.scrubbing.passage import Passage
@@ -47,7 +48,7 @@ class Scrubber:
         named = {holder.conversation_id for record in records for holder in _in_conversation(record)}
         conversations: dict[str, Identifier] = {n: self.identify(n, "id") for n in named if n and "pii_" not in n}
         changes, found = self._scrub(
-            reached[0].all if len(reached) == 1 else {text: None for texts in reached for text in texts.all},
+            in_dialogue([text for texts in reached for text in texts.spoken()], *(texts.all for texts in reached)),
             {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
             [*conversations.values(), *known],
             exempt,
@@ -73,7 +74,7 @@ class Scrubber:
         self, texts: Sequence[str], known: Iterable[Identifier] = (), exempt: Exempt | None = None
     ) -> tuple[dict[str, str], dict[str, Identifier]]:
         """The texts that change, with what they become; and the identifiers, by token."""
-        return self._scrub(dict.fromkeys(texts), {}, list(known), exempt)
+        return self._scrub(in_dialogue(texts), {}, list(known), exempt)
 
     def showing(self, texts: Sequence[str], identifiers: Iterable[Identifier]) -> set[str]:
         """The texts in which one of these values stands in clear."""
@@ -83,15 +84,16 @@ class Scrubber:
         return set(passage.replaced(findings, lambda value, spelling, kind: REMOVED))
 
     def _scrub(
-        self, texts: Collection[str], standing: dict[str, bool], known: list[Identifier], exempt: Exempt | None
+        self, texts: list[str], standing: dict[str, bool], known: list[Identifier], exempt: Exempt | None
     ) -> tuple[dict[str, str], dict[str, Identifier]]:
         repeated = {
             text: is_definition
             for text, is_definition in standing.items()
             if is_definition or len(text) in _CACHED_LENGTHS
         }
-        passage = Passage([*filterfalse(repeated.__contains__, texts), *repeated])
-        scan = self._scan(passage, len(texts) - len(repeated), repeated)
+        fresh = list(filterfalse(repeated.__contains__, texts))
+        passage = Passage([*fresh, *repeated])
+        scan = self._scan(passage, len(fresh), repeated)
         text = passage.text
 
         given = {identifier.value: identifier for identifier in known if identifier.value}

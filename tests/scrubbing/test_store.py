@@ -187,3 +187,42 @@ def test_a_rotation_that_is_cut_off_loses_nothing(cli, send, monkeypatch, writes
         patch.setattr(LocalFiles, "write", failing(LocalFiles.write))
         cli("rotate-key", status=2)
     assert requests(cli, "--rehydrate") == [ADA]
+
+
+def turn(number, *said, speaker=None):
+    """One model call of a conversation in which the user and the agent speak by turns. The last text is its reply."""
+    messages = [
+        {"role": "assistant", "name": speaker, "parts": [{"type": "text", "content": text}]}
+        if at % 2
+        else {"role": "user", "parts": [{"type": "text", "content": text}]}
+        for at, text in enumerate(said)
+    ]
+    recorded = {"gen_ai.input.messages": json.dumps(messages[:-1]), "gen_ai.output.messages": json.dumps(messages[-1:])}
+    return chat(number, "", **recorded, **{"gen_ai.conversation.id": "talk"})
+
+
+ASKED = ("I want a refund.", "What is your date of birth?")
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [turn(1, *ASKED), turn(2, *ASKED, "3 May 1980", "Thanks.")],
+        [turn(1, *ASKED), turn(2, "3 May 1980", "Thanks.")],
+        [turn(1, *ASKED, "Why?", ASKED[1], "3 May 1980", "Thanks.")],
+        [turn(1, "3 May 1980", "Sorry?", *ASKED, "3 May 1980", "Thanks.")],
+        [turn(1, *ASKED, "3 May 1980", "Thanks.", speaker="refunds")],
+    ],
+    ids=["next turn", "next turn without history", "asked again", "answered again", "named agent"],
+)
+def test_a_bare_answer_is_known_by_its_question(send, turns):
+    send(*turns)
+    assert "1980" not in in_clear()
+    assert in_vault() == {"talk", "3 May 1980"}
+
+
+def test_a_last_question_has_no_answer(send):
+    request = turn(1, "I want a refund.", "Could you please give me your user id?")
+    request.resource_spans[0].scope_spans[0].spans[0].name = "call_llm"
+    send(request)
+    assert in_vault() == {"talk"}
