@@ -68,7 +68,9 @@ class Writer:
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._index = Index(store.files)
-        self._amender = Amender(store, self._index, Scrubber(store.keys.token, config.scrub))
+        scrubber = Scrubber(store.keys.token, config.scrub)
+        scrubber.scrub_texts([])  # If its engine cannot run here, that must show before a span is acknowledged.
+        self._amender = Amender(store, self._index, scrubber)
         self._tombstones = Tombstones(store.files)
 
     def holds(self, keys: Collection[str]) -> set[str]:

@@ -22,7 +22,7 @@ _SERIES_WORDS = frozenset(
     reservation ret return rma rsv sess session ship shipment sub subscription tck thread ticket tkt tracking
     transaction transfer trk txn user usr visit voucher wallet""".split()
 )
-_SERIES = re.compile(r"(?:[A-Za-z]{1,12}[_-]){1,3}(?=[A-Za-z]*\d)|[a-z]{2,4}_(?=\w{12})|[A-Z]{2,4}(?=\d{5})")
+_SERIES = re.compile(r"(?:[A-Za-z]{1,12}+[_-]){1,3}(?=[A-Za-z]*+\d)|[a-z]{2,4}+_(?=\w{12})|[A-Z]{2,4}+(?=\d{5})")
 _SHORT_SERIES = re.compile(r"(?:BILL|PAT|[B-DF-HJ-NP-TV-XZ]{1,4})[-_](?=[A-Z]?\d)|[A-Z](?=\d{6})|1Z(?=\w{16}$)")
 _HEX = re.compile(r"(?=.*\d)(?:[0-9a-f:-]{16,}|[0-9A-F:-]{16,})")
 _SEPARATORS = re.compile(r"[\W_]+")
@@ -31,12 +31,14 @@ _SHAPE = re.compile(r"(?:\{(.*?)\})?(.*?)(?:~([0-9a-f]{8}))?", re.DOTALL)
 _DRAWS_BEFORE_GROWING = 30
 
 
-@lru_cache(maxsize=4096)
 def series_of(code: str) -> str:
     """The prefix that names a series of records, such as `gift_card_` or `ORD-`. Never one that could be a name."""
-    if (match := _SERIES.match(code)) and _SERIES_WORDS.issuperset(filter(None, _SEPARATORS.split(match[0].lower()))):
-        return match[0]
-    return ""
+    return match[0] if (match := _SERIES.match(code)) and _names_a_series(match[0]) else ""
+
+
+@lru_cache(maxsize=4096)
+def _names_a_series(prefix: str) -> bool:
+    return _SERIES_WORDS.issuperset(filter(None, _SEPARATORS.split(prefix.lower())))
 
 
 def essence(value: str, kind: str = "") -> str:
@@ -48,11 +50,10 @@ def essence(value: str, kind: str = "") -> str:
 
 
 def likeness(value: str, kind: str, key: bytes) -> str:
-    rest = value[len(_kept_prefix(value)) :] if kind == "id" else value
-    return hashlib.blake2s(essence(rest, kind).encode(errors="replace"), key=key[:32], digest_size=4).hexdigest()
+    return _hashed(value[len(_kept_prefix(value)) :] if kind == "id" else value, kind, key)
 
 
-def shape_of(value: str, kind: str, key: bytes = b"") -> str:
+def shape_of(value: str, kind: str, key: bytes) -> str:
     """Digits become 9 and letters A or a. Of a name, an address or an e-mail address, not even the length is told."""
     prefix = _kept_prefix(value) if kind == "id" else value[:2] if kind == "iban" and value[:2].isalpha() else ""
     prefix = prefix or "0" * (kind == "phone" and value[0] == "0" and value[1:2] != "0")
@@ -69,8 +70,8 @@ def shape_of(value: str, kind: str, key: bytes = b"") -> str:
         mask = rest.translate(_MASK)
         if not mask.isascii():
             mask = "".join(c if c.isascii() else "9" if c.isdigit() else "A" if c.isupper() else "a" for c in mask)
-    alike = f"~{likeness(value, kind, key)}" if key else ""
-    return f"{{{prefix}}}{mask}{alike}" if prefix else mask + alike
+    alike = _hashed(rest if kind == "id" else value, kind, key)
+    return f"{{{prefix}}}{mask}~{alike}" if prefix else f"{mask}~{alike}"
 
 
 def stand_ins(identifiers: Iterable[Identifier], text: str, taken: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -89,6 +90,10 @@ def stand_ins(identifiers: Iterable[Identifier], text: str, taken: Mapping[str, 
         chosen[identifier.token], owners[value.lower()] = value, seed
         used.add(value)
     return chosen
+
+
+def _hashed(value: str, kind: str, key: bytes) -> str:
+    return hashlib.blake2s(essence(value, kind).encode(errors="replace"), key=key[:32], digest_size=4).hexdigest()
 
 
 def _stands_in(value: str, text: str) -> bool:

@@ -101,12 +101,12 @@ class Texts(Generic[Record]):
                 span.inputs = list(map(changed, span.inputs))
                 span.output, span.tools = messages[span.output], messages[span.tools]
             return replace(self._record, spans=spans)
-        run: Run
-        [run], run.steps, run.tool_calls, run.retrievals = copies
-        for step in run.steps:
+        [run], steps, calls, retrievals = copies
+        for step in steps:
             step.prompt = list(map(changed, step.prompt))
             step.reply, step.tools = messages[step.reply], messages[step.tools]
-        return run
+        copy: Run = replace(run, steps=steps, tool_calls=calls, retrievals=retrievals)
+        return copy
 
 
 def texts_of(record: Record) -> list[str]:

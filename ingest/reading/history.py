@@ -33,7 +33,6 @@ class History:
         self.flattened: dict[str, Any] = {}
         self.flaws: dict[Message, str] = {}
         self._prefix = ""
-        self._in_order = True
         self._latest: list[Message] = []
         self._known: dict[Hashable, Message] = {}
 
@@ -44,10 +43,8 @@ class History:
         known, latest = len(self._prefix), self._latest
         continues = bool(latest) and value[known : known + 1] == "," and value.startswith(self._prefix)
         added = "[" + value[known + 1 :] if continues else value
-        # While each prompt extends the last, every message comes once, and there is nothing to look up.
-        if latest and not continues:
-            self._in_order = False
-        if self._in_order and (plain := read_plain(added)):
+        # What extends the last prompt has seldom come before, so it is not looked up.
+        if (continues or not latest) and (plain := read_plain(added)):
             messages = plain[0]
             if messages and messages[0] == self.reply:
                 messages[0] = self.reply

@@ -20,7 +20,7 @@ HEADER = b"RGJ1"
 _MARK = b"\xf5\x9d\xc1\x07\xe8\x8b"
 _PREFIX = len(_MARK) + 4
 # Prompts repeat each other over long distances, so a wide window does more than careful matching.
-_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(-8, window_log=21, hash_log=14, min_match=7)
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(-30, window_log=21, hash_log=14, min_match=7)
 
 
 class Frames:

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from replaygate.ingest.scrubbing import answers, credentials, fields, forms, names, numerals, prose, streets, tables
@@ -27,7 +27,7 @@ class Detector:
 
     def scan(self, text: str, narrow: bytes) -> Scan:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
-        engine, scan = _engine(self._last_words), Scan(text)
+        engine, scan = self._engine, Scan(text)
         keys, cues = fields.Fields(self._role), engine.cues
         for end, number in engine.hits(narrow):
             if number >= _FIRST_CUE:
@@ -49,6 +49,10 @@ class Detector:
                     scan.add(start + at, start + to, "id")
                 start += len(piece) + 1
         return scan
+
+    @cached_property
+    def _engine(self) -> "_Engine":
+        return _compiled(self._last_words)
 
     def _configured_role(self, key: str) -> str | None:
         own = words_of(key)
@@ -98,4 +102,4 @@ def _cues() -> list[Cue]:
     return [*forms.CUES, *numerals.CUES, *streets.CUES, *credentials.CUES, *prose.cues(), *answers.CUES, *names.cues()]
 
 
-_engine = cache(_Engine)
+_compiled = cache(_Engine)

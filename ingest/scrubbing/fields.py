@@ -59,8 +59,8 @@ class Fields:
     def read_json(self, scan: Scan, end: int) -> None:
         """By far the most frequent case, so it takes short cuts."""
         text = scan.text
-        key = text[text.rfind('"', end - 100 if end > 100 else 0, end - 2) + 1 or end : end - 2]
-        if (role := self._role(key)) is None:
+        _, quote, key = text[end - 100 if end > 100 else 0 : end - 2].rpartition('"')
+        if not quote or (role := self._role(key)) is None:
             return
         if role in _ONE_WORD and (word := _ONE_WORD[role].match(text, end)) and word[1].lower() not in COMMON_WORDS:
             start, scan.read_to = word.span(1)

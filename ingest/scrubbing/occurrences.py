@@ -16,8 +16,8 @@ from replaygate.schemas.shapes import essence
 
 _STRUCTURE = frozenset(",\"':{}[]\0\n\x01")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_TAIL = re.compile(r"(?<=[A-Za-z_-])\d{5,}$")
-_PERSON_IN_ID = re.compile(r"([a-z]{3,})[._]([a-z]{3,})(?:[._]?\d*@|_\d+$)")
+_TAIL = re.compile(r".*[A-Za-z_-](\d{5,}+)$", re.DOTALL)
+_PERSON_IN_ID = re.compile(r"([a-z]{3,}+)[._]([a-z]{3,}+)(?:[._]?\d*+@|_\d++$)")
 _WORD_AFTER = re.compile(r"[ _.]([^\W\d_]+)|, ([^\W\d_]+)")
 _WORD_BACKWARDS = re.compile(r"(?: ,| \.|[ _.])([^\W\d_]+)")
 _OPENING_BACKWARDS = re.compile(r"""[ *"'(\[>#-]*+(?:[\0\n.!?:{\[]|(?<=["']) ?,|$)""")
@@ -91,9 +91,9 @@ def _known(value: str, kind: str) -> tuple[_Known, list[_Known]]:
         known += [_Known(part, kind) for part in value.split("-") if len(part) > 3]
     elif kind in ("id", "email"):
         if (person := _PERSON_IN_ID.match(value)) and not any(map(is_word, person.groups())):
-            known += [_Known(name.title(), "name") for name in person.groups()]
-        elif kind == "id" and (tail := _TAIL.search(value)):
-            known.append(_Known(tail[0], kind))
+            known += [_known(name.title(), "name")[0] for name in person.groups()]
+        elif kind == "id" and (tail := _TAIL.match(value)):
+            known.append(_Known(tail[1], kind))
     return _Known(value, kind), known
 
 

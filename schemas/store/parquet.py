@@ -44,7 +44,7 @@ def _settings(schema: pa.Schema) -> dict[str, Any]:
     counters = [path for path in leaves if path in _COUNTERS]
     return {
         "compression": "zstd",
-        "compression_level": 3,
+        "compression_level": 1,
         "use_dictionary": [path for path in leaves if path.rpartition(".")[2] not in _COUNTERS | _UNIQUE],
         "column_encoding": dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
         "write_statistics": ["revision", "start_ns"],

@@ -4,9 +4,8 @@ Each trace is taken apart as soon as it is ready, while it is still in the proce
 converted whole at the end.
 """
 
-from array import array
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
@@ -28,29 +27,9 @@ _PARTS = SCHEMAS["messages"].field("parts").type
 class _Numbering(dict[Message | None, int | None]):
     """Gives each message of a trace its `seq` on first use."""
 
-    def __init__(self) -> None:
-        self[None] = None
-        self._lists: dict[int, array[int]] = {}
-
     def __missing__(self, message: Message) -> int:
         seq = self[message] = len(self) - 1
         return seq
-
-    def extend(self, numbers: "array[int]", lists: Iterable[list[Message]]) -> None:
-        """A prompt mostly continues the one before it, and a step has the very list that its span has."""
-        last: list[Message] = []
-        seq: Any = self.__getitem__
-        last_numbers = array("i")
-        for messages in filter(None, lists):
-            if (own := self._lists.get(id(messages))) is None:
-                if messages[: len(last)] == last:
-                    own = last_numbers + array("i", map(seq, messages[len(last) :]))
-                else:
-                    own = array("i", map(seq, messages))
-                self._lists[id(messages)] = own
-                if len(messages) > 1:
-                    last, last_numbers = messages, own
-            numbers += own
 
 
 class _Cells:
@@ -62,7 +41,7 @@ class _Cells:
         self._width = len(names)
         self._kinds = {names.index(field.name): field.type for field in kinds if field.name in names}
         self._single = [at for at, kind in self._kinds.items() if kind == _MESSAGE]
-        self._listed = {at: array("i") for at, kind in self._kinds.items() if kind == _MESSAGES}
+        self._listed: dict[int, list[Any]] = {at: [] for at, kind in self._kinds.items() if kind == _MESSAGES}
 
     def add(self, rows: Iterable[Iterable[Any]], numbering: _Numbering) -> None:
         cells, start, width = self._cells, len(self._cells), self._width
@@ -70,7 +49,7 @@ class _Cells:
             cells += row
         self.counts.append((len(cells) - start) // width)
         for at, numbers in self._listed.items():
-            numbering.extend(numbers, lists := cells[start + at :: width])
+            numbers += map(numbering.__getitem__, chain.from_iterable(lists := cells[start + at :: width]))
             cells[start + at :: width] = map(len, lists)
         for at in self._single:
             cells[start + at :: width] = map(numbering.__getitem__, cells[start + at :: width])
@@ -80,7 +59,7 @@ class _Cells:
 
     def arrays(self) -> list[pa.Array]:
         return [
-            _lists(self.column(at), pa.array(np.asarray(self._listed[at])), kind)
+            _lists(self.column(at), pa.array(self._listed[at], _MESSAGE), kind)
             if at in self._listed
             else _array(self.column(at), kind)
             for at, kind in self._kinds.items()
@@ -101,7 +80,7 @@ class Rows:
 
     def add(self, snapshot: Snapshot) -> int:
         """Returns how much text the trace holds."""
-        trace, run, numbering, cells = snapshot.trace, snapshot.run, _Numbering(), self._cells
+        trace, run, numbering, cells = snapshot.trace, snapshot.run, _Numbering({None: None}), self._cells
         self._trace_ids.append(trace.trace_id)
         cells["runs"].add([astuple(run)] if run else (), numbering)
         for table in RUN_LISTS:
