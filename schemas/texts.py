@@ -22,6 +22,12 @@ def messages_of(*records: Trace | Run) -> list[Message]:
     return list(dict.fromkeys(_uses(*records)))
 
 
+def spoken_in(*records: Trace | Run) -> list[str]:
+    """What the user and the agent say, in order, with repeats."""
+    speaking = [message for message in _uses(*records) if message.role in ("user", "assistant")]
+    return [part.content for message in speaking for part in message.parts if part.type == "text"]
+
+
 def _uses(*records: Trace | Run) -> list[Message]:
     used: list[Message | None] = []
     last: list[Message] = []
@@ -56,8 +62,7 @@ class Texts(Generic[Record]):
 
     def __init__(self, record: Record) -> None:
         self._record: Record = record
-        self._uses: list[Message] = _uses(record)
-        self._messages: list[Message] = list(dict.fromkeys(self._uses))
+        self._messages: list[Message] = messages_of(record)
         self._groups: list[_Columns[Any]] = [_Columns(Part, [p for message in self._messages for p in message.parts])]
         if isinstance(record, Trace):
             self._groups.append(_Columns(Span, record.spans))
@@ -71,11 +76,6 @@ class Texts(Generic[Record]):
         columns = [column for group in self._groups for column in group.texts.values()]
         self.all: list[str] = list(dict.fromkeys(filter(None, chain.from_iterable(columns))))
         """Each text once."""
-
-    def spoken(self) -> list[str]:
-        """What the user and the agent say, in order, with repeats."""
-        speaking = [message for message in self._uses if message.role in ("user", "assistant")]
-        return [part.content for message in speaking for part in message.parts if part.type == "text"]
 
     def standing(self) -> dict[str, bool]:
         """The texts that come again in every run, each with whether it is a tool's definition."""

@@ -13,7 +13,7 @@ from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.run import Run
 from replaygate.schemas.shapes import shape_of
-from replaygate.schemas.texts import Record, Texts
+from replaygate.schemas.texts import Record, Texts, spoken_in
 from replaygate.schemas.tokens import REMOVED, Identifier, spelled_like, token_for, tokens_in
 from replaygate.schemas.trace import Span, Trace
 
@@ -48,7 +48,7 @@ class Scrubber:
         named = {holder.conversation_id for record in records for holder in _in_conversation(record)}
         conversations: dict[str, Identifier] = {n: self.identify(n, "id") for n in named if n and "pii_" not in n}
         changes, found = self._scrub(
-            in_dialogue([text for texts in reached for text in texts.spoken()], *(texts.all for texts in reached)),
+            in_dialogue(spoken_in(*records), *(texts.all for texts in reached)),
             {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
             [*conversations.values(), *known],
             exempt,
