@@ -45,10 +45,11 @@ class Assembler:
         self.behind = False
         """The last batch had no room for all that was due."""
         self._large: dict[bytes, int] = {}
+        self._now = self._last_batch_at = 0.0
 
     def add(self, request: Request, now: float = 0.0, position: int = 0, limited: bool = True) -> Taken:
         """A record that cannot be read is rejected, and harms no other."""
-        total, taken = count_records(request), Taken()
+        total, taken, self._now = count_records(request), Taken(), now
         is_span = isinstance(request, ExportTraceServiceRequest)
         add = TraceReader.add_span if is_span else TraceReader.add_log
         added, with_ids, traces = 0, 0, len(self.pending)
@@ -114,8 +115,12 @@ class Assembler:
                     self.weight -= staying.pop(key).held
                 batch |= early
                 self.behind = self.weight > OPEN_BYTES
-        self.pending, self.fresh = staying, 0
+        self.pending, self.fresh, self._last_batch_at = staying, 0, self._now
         return batch
+
+    def looks_whole(self, trace_id: bytes, pending: Pending) -> bool:
+        """Judged as of the last batch, so that a trace whose next request is just arriving is not taken to rest."""
+        return pending.looks_whole(self._last_batch_at)
 
     def note(self, written: Written) -> None:
         """Remember how long the long traces are, so that the limit holds across writes."""

@@ -102,7 +102,7 @@ def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
             if taken.rejected and (hasattr(request, "resource_spans") or taken.reasons != {NO_IDS}):
                 imported.skipped.append(f"{piece.path}: {taken.rejected} records; {'; '.join(sorted(taken.reasons))}.")
             while assembler.fresh >= BATCH_BYTES or assembler.behind:
-                write(assembler.take(lambda trace_id, pending: pending.looks_whole))
+                write(assembler.take(assembler.looks_whole))
     while assembler.pending:
         write(assembler.take(lambda trace_id, pending: True))
     return imported

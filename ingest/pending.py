@@ -83,9 +83,11 @@ class Pending:
     def is_shuffled(self) -> bool:
         return 4 * self.steps_back > self.records
 
-    @property
-    def looks_whole(self) -> bool:
-        return self.ends_with_root and not self.is_shuffled
+    def looks_whole(self, now: float) -> bool:
+        """Its root came last. Or, as when requests overtake each other, it has rested far longer than it grew."""
+        if self.ends_with_root and not self.is_shuffled:
+            return True
+        return self.has_root and now - self.last_seen > 4 * (self.last_seen - self.first_seen)
 
     @property
     def held(self) -> int:

@@ -92,7 +92,7 @@ class Backlog:
                 request = from_protobuf(signal, body)
                 records += self._assembler.add(request, self._clock(), position, limited=False).accepted
             while self.behind:
-                self._write(lambda trace_id, pending: pending.looks_whole)
+                self._write(self._assembler.looks_whole)
         self._unread = math.inf
         self.flush_all()
         return records
@@ -110,7 +110,7 @@ class Backlog:
                 return True
             if stalled and pending.has_root:  # The clock stands still, so it would never settle.
                 return True
-            if hurried and pending.looks_whole and not late:
+            if hurried and not late and self._assembler.looks_whole(trace_id, pending):
                 return True
             # Amending rewrites the whole trace. Where that is dear, or likely to be needed again, wait longer.
             patient = self._assembler.is_large(trace_id) or (hurried and (late or pending.is_shuffled))

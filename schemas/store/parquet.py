@@ -1,5 +1,6 @@
 """How a table's rows are laid out in a Parquet file."""
 
+import io
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -17,12 +18,11 @@ _UNIQUE = {"span_id", "call_id", "sealed", "id"}
 
 
 def encoded(table: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # Arrow's own buffer doubles as it grows, and would then have to be copied.
     with pq.ParquetWriter(sink, schema, **_settings(schema)) as writer:
         for group in _groups(parts, _GROUP_ROWS.get(table, _DEFAULT_GROUP_ROWS)):
             writer.write_table(group)
-    content: bytes = sink.getvalue().to_pybytes()
-    return content
+    return sink.getvalue()
 
 
 def _groups(parts: Iterable[pa.Table], most_rows: int) -> Iterator[pa.Table]:

@@ -255,3 +255,16 @@ def test_shares_cover_each_byte_once():
         for path, size in sizes.items():
             own = [range(size + 5)[piece.start : piece.stop] for piece in pieces if piece.path == path]
             assert [at for stretch in own for at in stretch] == list(range(size + 5))
+
+
+def test_a_trace_whose_root_overtook_its_spans_is_due_once_it_has_rested():
+    assembler = Assembler()
+
+    def due_after(now, *spans):
+        assembler.add(from_protobuf("traces", request(*spans)), now)
+        return {int.from_bytes(key) for key in assembler.take(assembler.looks_whole)}
+
+    assert due_after(1, chat(1, 2), span(1, start_ns=START_NS + 2), span(2), chat(3, 2)) == {1}
+    assert due_after(2, chat(2, 2)) == set()
+    assert due_after(10, chat(4, 2)) == set()
+    assert due_after(11, chat(4, 3)) == {2}
