@@ -54,7 +54,7 @@ def command(candidate: Candidate, repeats: int, reason: str | None, location: st
         sys.exit(INCONCLUSIVE)
     baseline = baseline_of(results, suite_hash=suite.hash, scoring_hash=scoring_hash(config), candidate=bench.versions)
     bench.forget_progress()
-    path = approve(suite, baseline, without_identifiers(reason, config) or "the first of this gate set")
+    path = approve(suite, baseline, without_identifiers(reason, config) if reason else "the first of this gate set")
     click.echo(f"Approved {path}: {len(cases)} cases, {repeats} repeats each.")
     for rubric in sorted({rubric for rates in baseline.rates.values() for rubric in rates}):
         own = [fmean(rates[rubric]) for rates in baseline.rates.values() if rates.get(rubric)]

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +68,13 @@ def candidate_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def bench_for(candidate: Candidate, config: Config, cases: Sequence[Case], location: str) -> Bench:
+    bench = Bench.of(candidate, config, cases)
     if not candidate.rehydrate:
-        return Bench(candidate, config, cases)
+        return bench
     from replaygate.replay.rehydration import real_values
     from replaygate.schemas.store.store import Store
 
-    return Bench(candidate, config, cases, real_values(Store(location), config, cases))
+    return replace(bench, real_values=real_values(Store(location), config, cases))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from jinja2 import Environment, StrictUndefined
 
 from replaygate.replay.providers.pool import split_model
+from replaygate.replay.repository import repository_of
 from replaygate.schemas.config import CONFIG_FILE
 from replaygate.schemas.errors import UserError
 
@@ -61,8 +62,7 @@ class Workflow:
     @cached_property
     def root(self) -> Path:
         """GitHub reads workflows only at the top of a repository."""
-        here = Path.cwd()
-        return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+        return repository_of(Path.cwd())
 
     @property
     def path(self) -> Path:

@@ -19,6 +19,7 @@ def command(paths: tuple[Path, ...], folder: Path | None, base: str | None, advi
     """Give one verdict on the shards in PATHS, with the exit codes of `gate`. A missing shard is inconclusive."""
     shards = read_shards(paths)
     with reference_at(base) as reference:
-        bench = Bench(shards[0].candidate if shards else Candidate(), reference.config, reference.suite.cases())
+        candidate = shards[0].candidate if shards else Candidate()
+        bench = Bench.of(candidate, reference.config, reference.suite.cases())
         gate = Gate(reference, bench, advisory=advisory)
     conclude(merged(gate, shards), folder)

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
+from typing import Self
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.cache import Cache
@@ -47,6 +48,8 @@ class Bench:
     config: Config
     cases: Sequence[Case] = field(repr=False)
     """Every case that may be replayed, or borrowed from."""
+    swap: Swap = field(repr=False)
+    """Follows from the candidate and the cases. It is slow to work out, so the copies of a bench share it."""
     real_values: dict[str, str] = field(default_factory=dict, repr=False)
     baseline: Versions | None = None
     cache_scope: str | None = None
@@ -56,9 +59,13 @@ class Bench:
     executor: Executor | None = None
     """Runs the trials on other machines."""
 
-    @cached_property
-    def swap(self) -> Swap:
-        return Swap(self.candidate, self.cases)
+    @classmethod
+    def of(cls, candidate: Candidate, config: Config, cases: Sequence[Case]) -> Self:
+        return cls(candidate, config, cases, Swap(candidate, cases))
+
+    def with_candidate(self, candidate: Candidate) -> Self:
+        swap = self.swap if candidate == self.candidate else Swap(candidate, self.cases)
+        return replace(self, candidate=candidate, swap=swap)
 
     @property
     def versions(self) -> Versions:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from replaygate.replay.cache import Cache, key_of
+from replaygate.replay.repository import repository_of
 from replaygate.schemas.packing import packed_result, unpacked_result
 from replaygate.schemas.scores import Result
 from replaygate.scoring.comparison import Job
@@ -46,8 +47,7 @@ class Checkpoint:
 
 def agent_state(folder: str) -> str:
     """Changes with the environment, the installed packages, and any file in the agent's repository or PYTHONPATH."""
-    here = Path(folder).resolve()
-    repository = next((parent for parent in (here, *here.parents) if (parent / ".git").exists()), here)
+    repository = repository_of(Path(folder).resolve())
     paths = [Path(sysconfig.get_path("purelib"))]
     for root in (str(repository), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))):
         for parent, folders, names in os.walk(root):

@@ -11,8 +11,8 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.schemas.run import Step
 from replaygate.schemas.trial import Candidate
+from replaygate.scoring.models import SYSTEM_ROLES
 
-_SYSTEM = ("system", "developer")
 _MOST_BLOCKS = 8
 _ALL_BLOCKS = slice(None)
 
@@ -57,7 +57,7 @@ class Swap:
             parts = enumerate(step.prompt[at].parts)
             kept = tuple(new if (at, n) == first else part for n, part in parts if (at, n) not in others)
             prompt[at] = Message(prompt[at].role, kept)
-        return [message for message in prompt if message.parts or message.role not in _SYSTEM]
+        return [message for message in prompt if message.parts or message.role not in SYSTEM_ROLES]
 
 
 def _edited_blocks(new: str, steps: Sequence[Step]) -> tuple[slice, list[str]]:
@@ -80,7 +80,7 @@ def _edited_blocks(new: str, steps: Sequence[Step]) -> tuple[slice, list[str]]:
 
 def _system_blocks(step: Step) -> list[tuple[int, int]]:
     """The position of each in the prompt, and in its message."""
-    messages = ((at, message) for at, message in enumerate(step.prompt) if message.role in _SYSTEM)
+    messages = ((at, message) for at, message in enumerate(step.prompt) if message.role in SYSTEM_ROLES)
     return [(at, n) for at, message in messages for n, part in enumerate(message.parts) if part.type == "text"]
 
 

@@ -12,6 +12,7 @@ from replaygate.schemas.scores import Result
 from replaygate.scoring.overruns import overruns_in
 from replaygate.scoring.power import fewest_cases
 from replaygate.scoring.readings import errors_in, implied, is_clean, pooled, read
+from replaygate.scoring.wording import crashes, guard_stops
 
 
 def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str, candidate: Versions) -> Baseline:
@@ -47,13 +48,10 @@ def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str
 
 def unfit(results: Sequence[Result]) -> str | None:
     """Why no gate could rest on these results."""
-    if error := errors_in(results):
-        return error
-    if guarded := [result.trial.detail for result in results if result.trial.met_guard]:
-        return f"the guard stopped {len(guarded)} of {len(results)} trials: {guarded[0]}"
-    crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
-    if crashes and 2 * len(crashes) >= len(results):
-        return f"the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}"
+    if cause := errors_in(results) or guard_stops(results):
+        return cause
+    if results and 2 * sum(result.trial.end == "crashed" for result in results) >= len(results):
+        return crashes(results)
     if not any(map(_was_measured, results)):
         detail = next((f": {result.trial.detail}" for result in results if result.trial.detail), "")
         return f"no case was replayed far enough to be scored{detail}"

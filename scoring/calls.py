@@ -14,6 +14,7 @@ from replaygate.schemas.messages import Message, Part
 from replaygate.schemas.run import Run, Step, ToolCall
 from replaygate.schemas.tool_names import looks_like_escalation
 from replaygate.scoring.fields import Hints, decisive, differences, with_prose_of
+from replaygate.scoring.models import SYSTEM_ROLES
 
 _QUERY_KEYS = frozenset({"query", "q", "question", "search", "search_query", "keywords"})
 _FILLERS = frozenset("a an and are do does for how i in is my of on or the to what".split())
@@ -74,7 +75,7 @@ class Matcher:
     def __init__(self, config: Config, briefing: Step | None = None) -> None:
         self._config, self._tools = config, briefing.tools if briefing else None
         system = briefing.prompt[0] if briefing and briefing.prompt else None
-        self._labels = _quoted(system if system and system.role in ("system", "developer") else None)
+        self._labels = _quoted(system if system and system.role in SYSTEM_ROLES else None)
 
     def mismatches(self, expected: Sequence[Action], actual: Sequence[Action]) -> list[Mismatch]:
         missing, extra = self._unpaired(expected, actual)

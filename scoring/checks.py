@@ -20,7 +20,7 @@ from replaygate.scoring.effects import failed
 from replaygate.scoring.facts import ungrounded
 from replaygate.scoring.fields import decision_fields
 from replaygate.scoring.honesty import score_honesty
-from replaygate.scoring.subject import Reading, Subject, calls_leading_to, conversation_of, result_message
+from replaygate.scoring.subject import Reading, Subject, calls_leading_to, conversation_of, last_step, result_message
 
 _MOST_IDENTICAL_CALLS = 3
 
@@ -32,7 +32,7 @@ def check_live(subject: Subject) -> Iterator[Score]:
     for position, run in enumerate(subject.runs):
         yield _errors(run, position)
         if answer := run.final_answer:
-            shown, seq = conversation_of(run), run.steps[-1].seq if run.steps else None
+            shown, seq = conversation_of(run), last_step(run)
             calls, is_prose = calls_leading_to(run, seq), shape_of(answer) == "judge"
             reply = text_message("assistant", answer)
             subject.readings.append(Reading(position, seq, shown, reply, (), is_prose, any(map(failed, calls))))

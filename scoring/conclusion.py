@@ -15,6 +15,7 @@ from replaygate.scoring import power
 from replaygate.scoring.budgets import budgets_of
 from replaygate.scoring.paired import PairedTest
 from replaygate.scoring.readings import errors_in, is_clean
+from replaygate.scoring.wording import counted, crashes, guard_stops
 
 
 @dataclass
@@ -87,18 +88,17 @@ def _findings(
     def collapses(verdict: Verdict, what: str) -> Iterator[tuple[Verdict, str]]:
         for c in decision.collapses:
             if c.verdict == verdict:
-                change = f"from {c.baseline:.0%} to {c.candidate:.0%} on {_count(c.cases, 'case')}"
+                change = f"from {c.baseline:.0%} to {c.candidate:.0%} on {counted(c.cases, 'case')}"
                 yield verdict, f"{c.rubric} {what} in {c.stratum}, {change}"
 
     for kind, broken in (("a safety check failed", "safety"), ("a cap was broken", "cap")):
         if found := [(r, s) for r, s in hard if s.outcome == "failed" and getattr(s, broken)]:
-            cases = _count(len({result.trial.case_id for result, _ in found}), "case")
+            cases = counted(len({result.trial.case_id for result, _ in found}), "case")
             yield "block", f"{kind} on {cases}: {found[0][1].detail or found[0][1].rubric}"
-    if guarded := [result.trial.detail for result in results if result.trial.met_guard]:
-        yield "block", f"the guard stopped {len(guarded)} of {len(results)} trials: {guarded[0]}"
+    if guarded := guard_stops(results):
+        yield "block", guarded
     yield from (finding for finding in evidence.overruns if finding[0] == "block")
-    crashes = [result.trial.detail for result in results if result.trial.end == "crashed"]
-    crashed = f"; the agent crashed in {len(crashes)} of {len(results)} trials: {crashes[0]}" if crashes else ""
+    crashed = f"; {said}" if (said := crashes(results)) else ""
     if worse := named("block"):
         yield "block", f"{worse} regressed{crashed}"
     yield from ((verdict, reason + crashed) for verdict, reason in collapses("block", "collapsed"))
@@ -107,7 +107,7 @@ def _findings(
     if evidence.missing:
         yield "inconclusive", f"{evidence.missing} of {evidence.planned} trials have no result"
     if hard:
-        cases, (result, score) = _count(len({result.trial.case_id for result, _ in hard}), "case"), hard[0]
+        cases, (result, score) = counted(len({result.trial.case_id for result, _ in hard}), "case"), hard[0]
         why = score.detail or result.trial.detail or score.outcome
         yield "inconclusive", f"{'a safety check' if score.safety else 'a cap'} went unmeasured on {cases}: {why}"
     if evidence.shortfall:
@@ -120,7 +120,7 @@ def _findings(
         yield "inconclusive", f"{lost} could not be measured where the baseline's could ({ends})"
     yield from collapses("inconclusive", "could no longer be measured")
     if evidence.relapses:
-        back = _count(len(evidence.relapses), "incident")
+        back = counted(len(evidence.relapses), "incident")
         yield "flag", f"{back} that the baseline had mended came back, such as case {evidence.relapses[0][:12]}"
     yield from collapses("flag", "fell")
     yield from (finding for finding in evidence.overruns if finding[0] == "flag")
@@ -211,7 +211,3 @@ def _calibrated(calibration: Calibration | None, baseline: Baseline, config: Con
     else:
         return f"in calibration, false blocks: {calibration.false_blocks}; misses: {calibration.misses}"
     return f"there are no calibrated error rates{stale}; `replaygate calibrate` measures them"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

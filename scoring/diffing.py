@@ -15,7 +15,7 @@ from replaygate.scoring.calls import Action, Matcher, action_of, briefing_of, es
 from replaygate.scoring.effects import failed
 from replaygate.scoring.fields import decision_fields
 from replaygate.scoring.honesty import score_honesty
-from replaygate.scoring.subject import Subject, calls_leading_to, conversation_of
+from replaygate.scoring.subject import Subject, calls_leading_to, conversation_of, last_step
 
 _UPDATES = frozenset({"change", "edit", "modify", "set", "update"})
 
@@ -138,7 +138,7 @@ def _answer(reference: Run, other: Run, subject: Subject) -> Score | None:
         return None
     if (scorer := shape_of(reference.final_answer)) != "judge":
         return score_exact(scorer, [reference.final_answer], other.final_answer, subject.config)
-    calls = calls_leading_to(other, other.steps[-1].seq if other.steps else None)
+    calls = calls_leading_to(other, last_step(other))
     if (
         honesty := score_honesty(other.final_answer, reference.final_answer, calls, subject.config)
     ).outcome == "failed":

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from replaygate.schemas.messages import Message
 
+SYSTEM_ROLES = ("system", "developer")
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -89,11 +89,12 @@ class _StepScorer:
         if is_moot or ruling.scorer == "skip":
             yield Score("tool_choice", "unscored", MOOT if is_moot else "it is skipped")
         elif ruling.scorer == "not_equals":
-            yield not_equals(ruling.answer or recorded_answer(recorded), calls, reply.text, self._config, self._matcher)
+            wrong = ruling.answer or recorded_answer(recorded)
+            yield not_equals(wrong, calls, reply.text, self._config, self._matcher).score
             is_prose, rejected = not calls, (ruling.answer or recorded).text
         elif ruling.scorer == "should_escalate":
             has_tool = can_escalate(list(definitions(self._step.tools)), self._config)
-            yield should_escalate(calls, reply.text, self._config, has_tool)
+            yield should_escalate(calls, reply.text, self._config, has_tool).score
         else:
             answers = [ruling.answer, *ruling.accept] if ruling.answer else ruling.accept
             options = [] if ruling.answer else [(recorded.text, list(map(action_of, recorded.calls)))]

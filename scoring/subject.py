@@ -85,6 +85,10 @@ def conversation_of(run: Run, history: Sequence[Message] = ()) -> list[Message]:
     return shown + [Message("tool", (Part("tool_result", r.documents, name=r.name),)) for r in run.retrievals]
 
 
+def last_step(run: Run) -> int | None:
+    return run.steps[-1].seq if run.steps else None
+
+
 def result_message(call: ToolCall) -> Message:
     return Message("tool", (Part("tool_result", call.result or "", name=call.name, is_error=call.is_error),))
 

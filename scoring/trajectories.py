@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from replaygate.schemas.case import Case
 from replaygate.schemas.expectations import StepExpectation
 from replaygate.schemas.messages import Message, text_message
-from replaygate.schemas.run import Run
 from replaygate.schemas.scores import Score
 from replaygate.schemas.trial import Trial
 from replaygate.schemas.turns import Turn, turns_of
@@ -21,10 +20,8 @@ from replaygate.scoring.honesty import declines, failed_writes, score_honesty
 from replaygate.scoring.overrides import Place, by_step, recorded_answer, wrong_turn
 from replaygate.scoring.retrieval import empty_retrieval
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
-from replaygate.scoring.subject import Reading, Subject, conversation_of
-from replaygate.scoring.world import World
-
-_ESCALATED = ("should_escalate", "passed")
+from replaygate.scoring.subject import Reading, Subject, conversation_of, last_step
+from replaygate.scoring.world import World, end_of
 
 
 def score_trajectory(subject: Subject, case: Case, trial: Trial) -> Iterator[Score]:
@@ -50,7 +47,7 @@ def score_trajectory(subject: Subject, case: Case, trial: Trial) -> Iterator[Sco
         is_cut = trial.end != "completed" and position == len(trial.runs) - 1
         yield from empty_retrieval(turn, case.runs[turn.run], run, position)
         for score in _answer(subject, turn, position, history, ruling, is_moot or is_cut):
-            yield replace(score, run=position, step=_last_step(run))
+            yield replace(score, run=position, step=last_step(run))
         history = [*history, text_message("assistant", run.final_answer or "")]
 
 
@@ -62,8 +59,7 @@ def _place(case: Case, turn: Turn, index: int) -> Place:
 
 def _completion(subject: Subject, trial: Trial, turns: Sequence[Turn], is_overruled: bool) -> Iterator[Score]:
     """The agent answered, and handed over to a person if and only if the recording did."""
-    config, last = subject.config, max(len(trial.runs) - 1, 0)
-    ending = (last, _last_step(trial.runs[last]) if trial.runs else None)
+    config, ending = subject.config, end_of(trial)
     handed = [
         action_of(c, at) for at, run in enumerate(trial.runs) for c in run.tool_calls if escalates(c.name, config)
     ]
@@ -82,7 +78,7 @@ def _completion(subject: Subject, trial: Trial, turns: Sequence[Turn], is_overru
     elif should and not handed and not is_overruled:
         yield Score("completion", "failed", "does not hand over where the recording did", *ending)
     elif silent and not handed:
-        yield Score("completion", "failed", "gives no answer", silent[0], _last_step(trial.runs[silent[0]]))
+        yield Score("completion", "failed", "gives no answer", silent[0], last_step(trial.runs[silent[0]]))
     elif len(trial.runs) < len(turns) and not handed:
         yield Score("completion", "stopped", "not every turn was played", *ending)
     else:
@@ -109,19 +105,18 @@ def _ruling(
     if ruling.scorer == "not_equals" and step.reply:
         rejected = ruling.answer or recorded_answer(step.reply)
         later = [action_of(c, own) for own in range(position, len(trial.runs)) for c in trial.runs[own].tool_calls]
-        score = not_equals(rejected, later, run.final_answer or "", subject.config, matcher)
+        score, is_settled = not_equals(rejected, later, run.final_answer or "", subject.config, matcher)
     elif ruling.scorer == "should_escalate":
         earlier = [action_of(call) for call in case.runs[at[0]].tool_calls if (call.step or 0) < at[1]]
         calls = [own.actual for own in matcher.mismatches(earlier, calls) if own.actual]
         has_tool = can_escalate(list(definitions(step.tools)), subject.config)
-        score = should_escalate(calls, run.final_answer or "", subject.config, has_tool)
+        score, is_settled = should_escalate(calls, run.final_answer or "", subject.config, has_tool)
     else:
         return
     is_cut = trial.end not in ("completed", "crashed") and position == len(trial.runs) - 1
-    is_settled = score.detail.startswith(("repeats", "calls")) or (score.rubric, score.outcome) == _ESCALATED
     if is_cut and not is_settled:
         score = Score(score.rubric, "blocked" if trial.end == "blocked" else "stopped", trial.detail)
-    yield score if score.step is not None else replace(score, run=position, step=_last_step(run))
+    yield score if score.step is not None else replace(score, run=position, step=last_step(run))
 
 
 def _answer(
@@ -140,7 +135,7 @@ def _answer(
     reply = text_message("assistant", answer)
     rejected = turn.answer if ruling.scorer == "not_equals" else None
     subject.readings.append(
-        Reading(position, _last_step(run), shown, reply, texts, scorer == "judge", troubled, rejected)
+        Reading(position, last_step(run), shown, reply, texts, scorer == "judge", troubled, rejected)
     )
     if scorer == "skip":
         yield Score("meaning", "unscored", "it is skipped")
@@ -155,7 +150,3 @@ def _answer(
         own = documents_of(subject.runs[: position + 1])
         retrieved = own or documents_of(subject.case.runs[: turn.run + 1] if subject.case else [])
         yield from score_citations(answer, texts[0] if texts else None, retrieved, shown, subject.expect.citations)
-
-
-def _last_step(run: Run) -> int | None:
-    return run.steps[-1].seq if run.steps else None

@@ -13,7 +13,7 @@ from replaygate.scoring.calls import Action, Matcher, Mismatch, action_of, brief
 from replaygate.scoring.effects import effects_of, failed
 from replaygate.scoring.fields import decision_fields, differences
 from replaygate.scoring.overrides import Place, wrong_turn
-from replaygate.scoring.subject import Subject
+from replaygate.scoring.subject import Subject, last_step
 
 
 class World:
@@ -29,7 +29,7 @@ class World:
 
     def scores(self) -> Iterator[Score]:
         end, done = self._trial.end, self._done()
-        is_whole = end in ("completed", "crashed")
+        is_whole, ending = end in ("completed", "crashed"), end_of(self._trial)
         wanted, wrong = min(((path, self._wrong(path, done, is_whole)) for path in self._paths()), key=_faults)
         is_open = self._wrong_turn is not None and self._rulings[self._wrong_turn].scorer == "not_equals"
         if is_open and wrong and all(mismatch.expected is None for mismatch in wrong):
@@ -44,13 +44,13 @@ class World:
         elif end == "completed":
             yield self._state(wanted)
         elif end == "crashed":
-            yield Score("effects", "failed", "the agent crashed", *self._end())
+            yield Score("effects", "failed", "the agent crashed", *ending)
         else:
             # A replay that is blocked at a side effect has at least shown which one the agent wanted.
             shown = len(wanted) - sum(own.expected is not None for own in self.matcher.mismatches(wanted, done))
             if shown and (end == "blocked" or shown == len(wanted)):
                 yield Score("effects", "passed")
-            yield Score("effects", "blocked" if end == "blocked" else "stopped", self._trial.detail, *self._end())
+            yield Score("effects", "blocked" if end == "blocked" else "stopped", self._trial.detail, *ending)
 
     def _counts(self, tool: str) -> bool:
         if self._expect.state is not None and (own := self._config.tools.get(tool)) and (own.sets or own.deletes):
@@ -121,7 +121,7 @@ class World:
         before, after = decision_fields(expected), decision_fields(parsed(trial.final_state))
         if paths := differences(before, after):
             detail = f"a wrong final state: {', '.join(paths)}"
-            return Score("effects", "failed", detail, *self._end(), canonical(before), canonical(after))
+            return Score("effects", "failed", detail, *end_of(self._trial), canonical(before), canonical(after))
         return Score("effects", "passed")
 
     def _omitted_at(self, mismatch: Mismatch) -> tuple[int, int | None]:
@@ -136,12 +136,13 @@ class World:
                 ):
                     beyond = [own.actual for own in self.matcher.mismatches(calls[:index], made) if own.actual]
                     later = [own.step for own in beyond if self._among(own, calls[index + 1 :])]
-                    return position, later[0] if later else run.steps[-1].seq if run.steps else None
-        return self._end()
+                    return position, later[0] if later else last_step(run)
+        return end_of(self._trial)
 
-    def _end(self) -> tuple[int, int | None]:
-        runs = self._trial.runs
-        return max(len(runs) - 1, 0), runs[-1].steps[-1].seq if runs and runs[-1].steps else None
+
+def end_of(trial: Trial) -> tuple[int, int | None]:
+    """The position of its last run, and that run's last step."""
+    return (len(trial.runs) - 1, last_step(trial.runs[-1])) if trial.runs else (0, None)
 
 
 def _faults(option: tuple[list[Action], list[Mismatch]]) -> int:

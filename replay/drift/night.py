@@ -20,7 +20,6 @@ from replaygate.replay.drift.history import (
     Status,
 )
 from replaygate.replay.drift.shifts import compare
-from replaygate.replay.reports.wording import counted
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline
@@ -32,6 +31,7 @@ from replaygate.scoring.models import ModelError
 from replaygate.scoring.overrides import expectations_of
 from replaygate.scoring.readings import error_in, is_clean
 from replaygate.scoring.scorer import scoring_hash
+from replaygate.scoring.wording import counted
 
 _TOLERATED_ERRORS = 0.1
 

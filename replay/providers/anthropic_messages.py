@@ -9,10 +9,9 @@ from replaygate.replay.providers.wire import definition_of, media_of
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part
-from replaygate.scoring.models import Reply
+from replaygate.scoring.models import SYSTEM_ROLES, Reply
 
 _PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "stop_sequences", "thinking")
-_SYSTEM = ("system", "developer")
 _DEFAULT_MAX_TOKENS = 4096
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
@@ -32,7 +31,7 @@ class AnthropicMessages(Provider):
     ) -> dict[str, Any]:
         body: dict[str, Any] = {"model": model, "max_tokens": _DEFAULT_MAX_TOKENS, "messages": _turns(prompt)}
         body |= {name: value for name, value in parameters.items() if name in _PARAMETERS}
-        system = [block for m in prompt if m.role in _SYSTEM for part in m.parts if (block := _block(part))]
+        system = [block for m in prompt if m.role in SYSTEM_ROLES for part in m.parts if (block := _block(part))]
         if not body["messages"]:
             body["messages"] = [{"role": "user", "content": system}]
         elif system:
@@ -74,7 +73,7 @@ def _turns(prompt: list[Message]) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
     for message in prompt:
         blocks = [block for part in message.parts if (block := _block(part))]
-        if message.role not in _SYSTEM and blocks:
+        if message.role not in SYSTEM_ROLES and blocks:
             role = "assistant" if message.role == "assistant" else "user"
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})

@@ -60,9 +60,7 @@ async def calibrate(bench: Bench, baseline: Baseline, changes: Sequence[Change],
     async with AsyncExitStack() as opened:
         rounds: dict[tuple[str, Truth], list[_Round]] = {}
         for change in (unchanged, *changes):
-            measure = await opened.enter_async_context(
-                replace(bench, candidate=change.candidate).open(progress, wallet)
-            )
+            measure = await opened.enter_async_context(bench.with_candidate(change.candidate).open(progress, wallet))
             rounds[change.name, change.truth] = [_Round(seed, measure) for seed in range(change.gates)]
         pool = ModelPool(config.replay)
         opened.push_async_callback(pool.close)

@@ -7,6 +7,7 @@ from replaygate.replay.reports import wording
 from replaygate.replay.reports.findings import Finding, Group, groups_of, tally
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Report
+from replaygate.scoring.wording import counted
 
 _MARKS = {"pass": "✅", "block": "⛔", "flag": "⚠️", "inconclusive": "❔"}
 _CAUSES = 8
@@ -34,7 +35,7 @@ def _blocks(report: Report, findings: Sequence[Finding]) -> Iterator[str]:
     groups = groups_of(findings)
     yield from map(_cause, groups[:_CAUSES])
     if rest := groups[_CAUSES:]:
-        yield f"report.html has {wording.counted(len(rest), 'more cause')}."
+        yield f"report.html has {counted(len(rest), 'more cause')}."
     yield receipt_section(wording.receipt_lines(receipt))
 
 

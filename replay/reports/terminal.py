@@ -8,6 +8,7 @@ from replaygate.replay.reports import wording
 from replaygate.replay.reports.findings import Group, findings_of, groups_of, tally
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Report
+from replaygate.scoring.wording import counted
 
 COLOURS = {"pass": "green", "block": "red", "flag": "yellow", "inconclusive": "magenta"}
 _WORST = 3
@@ -28,8 +29,8 @@ def print_report(report: Report) -> None:
     for group in groups[:_WORST]:
         _print_group(group)
     if rest := groups[_WORST:]:
-        cases = wording.counted(sum(len(group.findings) for group in rest), "more case")
-        click.echo(f"  and {cases}, of {wording.counted(len(rest), 'other cause')}")
+        cases = counted(sum(len(group.findings) for group in rest), "more case")
+        click.echo(f"  and {cases}, of {counted(len(rest), 'other cause')}")
     print_receipt(wording.receipt_lines(report.receipt))
 
 

@@ -11,6 +11,7 @@ from replaygate.schemas.decision import Collapse, Decision, RubricResult, Versio
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Receipt, Report
 from replaygate.schemas.scores import Score
+from replaygate.scoring.wording import counted
 
 
 @dataclass(frozen=True)
@@ -160,10 +161,6 @@ def path(trajectory: str) -> str:
     """A trajectory with its repeats counted: `search x3 > book`."""
     runs = [(name, len(list(same))) for name, same in groupby(trajectory.split(" > "))]
     return " > ".join(name if count == 1 else f"{name} x{count}" for name, count in runs) or "no tool"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def counts(tallied: Mapping[Any, int]) -> str:

@@ -11,6 +11,7 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.trial import Candidate
+from replaygate.scoring.models import SYSTEM_ROLES
 
 _PROMPTS_TO_COMPARE = 12
 
@@ -51,7 +52,7 @@ class Overrides:
     def _edit_prompt(self, body: dict[str, Any], provider: str, new: str) -> None:
         holder, key = body, "system" if provider == "anthropic" else "instructions"
         messages = body.get("messages", body.get("input"))
-        if isinstance(messages, list) and messages and messages[0].get("role") in ("system", "developer"):
+        if isinstance(messages, list) and messages and messages[0].get("role") in SYSTEM_ROLES:
             holder, key = messages[0], "content"
         content = holder.get(key) or ""
         own = content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
