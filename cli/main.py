@@ -1,5 +1,6 @@
 """The `replaygate` command. A subcommand's module is imported only when it runs, so that `--help` is instant."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -47,6 +48,7 @@ class Commands(click.Group):
             return None
         # Modules and records live as long as the command, so frequent collections would walk them in vain.
         gc.set_threshold(50_000, 20, 20)
+        atexit.register(gc.freeze)  # Nor need the interpreter walk them as it exits.
         command: click.Command = importlib.import_module(f"replaygate.cli.{COMMANDS[cmd_name][0]}").command
         return command
 

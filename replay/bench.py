@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
@@ -88,7 +88,7 @@ class Bench:
         async with AsyncExitStack() as opened:
             cached = self.cache_scope or self.resume_as
             cache = opened.enter_context(closing(Cache(self.config.replay.cache_hours if cached else 0)))
-            checkpoint = Checkpoint(cache, *self._identity())
+            checkpoint = Checkpoint(cache, *self._identity)
 
             def finished(result: Result, seconds: float) -> None:
                 if self.resume_as:
@@ -113,8 +113,9 @@ class Bench:
     def forget_progress(self) -> None:
         """For a command that came to its end in spite of errors."""
         with closing(Cache(self.config.replay.cache_hours)) as cache:
-            Checkpoint(cache, *self._identity()).finish()
+            Checkpoint(cache, *self._identity).finish()
 
+    @cached_property
     def _identity(self) -> list[object]:
         runs_agent = self.resume_as and self.candidate.mode == "trajectory"
         agent = agent_state(self.candidate.directory) if runs_agent else None

@@ -1,15 +1,20 @@
 """Shows a candidate values where a case has tokens, and turns what it says back into tokens."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.case import Case
 from replaygate.schemas.shapes import likeness, stand_ins
 from replaygate.schemas.texts import texts_of
-from replaygate.schemas.tokens import Identifier, restore
+from replaygate.schemas.tokens import TOKEN, Identifier, restore
+
+_PLAIN_TOKEN = re.compile(f"({TOKEN.pattern})")
 
 
 class Disguise:
@@ -27,11 +32,17 @@ class Disguise:
         new = {identifier.token: identifier for identifier in identifiers if identifier.token not in self._values}
         self._values |= {token: self._real[token] for token in new if token in self._real}
         if unknown := [identifier for token, identifier in new.items() if token not in self._real]:
-            self._values |= stand_ins(unknown, self._text, self._values)
+            self._values |= self._stand_ins(unknown)
         self._known += [replace(identifier, value=self._values[token]) for token, identifier in new.items()]
 
     def show(self, text: str) -> str:
-        return restore(text, self._values)
+        if "pii_" not in text:
+            return text
+        # Nearly all tokens are spelled plainly, and splitting at those takes a fifth of the time of `restore`.
+        pieces = _PLAIN_TOKEN.split(text)
+        pieces[1::2] = map(self._values.get, tokens := pieces[1::2], tokens)
+        shown = "".join(pieces)
+        return restore(text, self._values) if "pii_" in shown else shown
 
     def hide(self, texts: Sequence[str]) -> tuple[dict[str, str], list[Identifier]]:
         """The texts that change, with what they become; and the identifiers that the case does not hold.
@@ -40,6 +51,14 @@ class Disguise:
         """
         changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=lambda value: value in self._text)
         return changes, [self._without_value(i) for token, i in found.items() if token not in self._own]
+
+    def _stand_ins(self, identifiers: Sequence[Identifier]) -> dict[str, str]:
+        """The first draws seldom stand in the case, and one search for all is quicker than one for each."""
+        drawn = stand_ins(identifiers, "", self._values)
+        values = list(map(str.lower, drawn.values()))
+        search = AhoCorasick(values, MatchKind.LeftmostFirst, implementation=Implementation.NoncontiguousNFA)
+        is_clash = search.find_matches_as_indexes(self._text.lower())
+        return stand_ins(identifiers, self._text, self._values) if is_clash else drawn
 
     def _without_value(self, identifier: Identifier) -> Identifier:
         """Another spelling of a known value gets its likeness, which this scrubber's key may not give."""
@@ -51,4 +70,4 @@ class Disguise:
 
     @cached_property
     def _text(self) -> str:
-        return "\0".join({text: None for run in self._case.runs for text in texts_of(run)})
+        return "\0".join(dict.fromkeys(chain.from_iterable(map(texts_of, self._case.runs))))

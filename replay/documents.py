@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 def as_committed(path: Path) -> bytes:
     """Without what git or an editor adds on Windows."""
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return content.replace(b"\r\n", b"\n") if b"\r" in content else content  # One byte is found far sooner than two.
 
 
 def for_review(record: object) -> bytes:

@@ -48,13 +48,13 @@ class Checkpoint:
 def agent_state(folder: str) -> str:
     """Changes with the environment, the installed packages, and any file in the agent's repository or PYTHONPATH."""
     repository = repository_of(Path(folder).resolve())
-    paths = [Path(sysconfig.get_path("purelib"))]
+    paths = [sysconfig.get_path("purelib")]
     for root in (str(repository), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))):
         for parent, folders, names in os.walk(root):
             folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_SOURCE)
-            paths += (Path(parent, name) for name in sorted(names) if not name.endswith((".log", ".parquet")))
+            paths += (f"{parent}/{name}" for name in sorted(names) if not name.endswith((".log", ".parquet")))
     files = []
     for path in paths:
         with suppress(OSError):
-            files.append((ascii(path), path.stat().st_mtime_ns))
+            files.append((ascii(path), os.stat(path).st_mtime_ns))  # noqa: PTH116 - a Path costs more than the call.
     return key_of(files, sorted(ascii(item) for item in os.environ.items() if item[0] not in _SHELL_VARIABLES))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any
 
 from replaygate.replay.disguise import Disguise
@@ -103,8 +104,14 @@ def _cost_of(steps: Iterable[Step]) -> float:
 
 
 def size_of(messages: Iterable[Message | None]) -> int:
-    texts = (part.content for message in messages if message for part in message.parts)
-    return sum(16 + len(text if text.isascii() else text.encode()) for text in texts)
+    return sum(map(_size, filter(None, messages)))
+
+
+@lru_cache(maxsize=256)
+def _size(message: Message) -> int:
+    """Each prompt of a run repeats the one before."""
+    texts = [part.content for part in message.parts]
+    return sum([16 + len(text if text.isascii() else text.encode()) for text in texts])
 
 
 def _known_cost(model: str, input_tokens: int, cached_tokens: int, output_tokens: int) -> float:

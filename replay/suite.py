@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -48,11 +48,13 @@ class Suite:
 
     def cases(self, which: SetName = "gate") -> list[Case]:
         """Refuses if any file of either set differs from the manifest."""
-        contents, listed = self.contents(), self.manifest.files
-        for name in sorted(listed.keys() | contents.keys()):
-            if name not in contents or listed.get(name) != digest_of(contents[name]):
+        paths, listed, cases = self._paths(), self.manifest.files, []
+        for name in sorted(listed.keys() | paths.keys()):
+            if name not in paths or listed.get(name) != digest_of(content := as_committed(paths[name])):
                 raise UserError(f"{self.folder / name} does not match the manifest; restore it, or freeze again.")
-        return [self._case(name, contents[name]) for name in sorted(listed) if name.startswith(f"{which}/")]
+            if name.startswith(f"{which}/"):
+                cases.append(self._case(name, content))
+        return cases
 
     def incidents(self) -> list[Case]:
         """The promoted cases of both sets. Others are not read, so that a damaged suite can be frozen anew."""
@@ -60,21 +62,24 @@ class Suite:
         return [self._case(name, content) for name, content in files if name.endswith(f"{INCIDENT_SUFFIX}.json")]
 
     def contents(self) -> dict[str, bytes]:
-        paths = (path for which in ("gate", "held-out") for path in (self.folder / which).glob("*.json"))
-        return {f"{path.parent.name}/{path.name}": as_committed(path) for path in paths}
+        return {name: as_committed(path) for name, path in self._paths().items()}
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         """Write these case files, remove any that the manifest does not list, and write the manifest."""
         for name, content in contents.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(content)
-        for name in self.contents().keys() - self.manifest.files.keys():
+        for name in self._paths().keys() - self.manifest.files.keys():
             (self.folder / name).unlink()
         write_json(self.folder / MANIFEST_FILE, self.manifest)
 
     def with_files(self, contents: Mapping[str, bytes]) -> "Suite":
         files = self.manifest.files | {name: digest_of(content) for name, content in contents.items()}
         return Suite(self.folder, msgspec.structs.replace(self.manifest, files=dict(sorted(files.items()))))
+
+    def _paths(self) -> dict[str, Path]:
+        folders = {which: self.folder / which for which in get_args(SetName)}
+        return {f"{which}/{path.name}": path for which, folder in folders.items() for path in folder.glob("*.json")}
 
     def _case(self, name: str, content: bytes) -> Case:
         try:

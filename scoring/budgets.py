@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from replaygate.schemas.config import Config
-from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Score
 from replaygate.scoring.effects import failed
+from replaygate.scoring.fields import spelled_one_way
 from replaygate.scoring.prices import cost_usd
 from replaygate.scoring.subject import Subject
 
@@ -19,7 +19,7 @@ _NEEDS_TRAJECTORY = ("steps", "retries", "loops", "tool_errors")
 
 
 def identity(call: ToolCall) -> tuple[str, str]:
-    return call.name, canonical(parsed(call.arguments))
+    return call.name, spelled_one_way(call.arguments)
 
 
 def _loops(run: Run) -> Spending:

@@ -14,6 +14,7 @@ _ERROR_TEXT = re.compile(
     r"|failed to |an error occurred)",
     re.IGNORECASE,
 )
+_OUTCOME_KEY = re.compile(r'"(?:errors?|isError|success|ok|status)"')
 _TURNED_DOWN = ("failed", "failure", "declined", "denied")
 
 
@@ -22,7 +23,7 @@ def failed(call: ToolCall) -> bool:
     if call.is_error or call.refused:
         return True
     text = call.result or ""
-    if text.startswith("{") and re.search(r'"(?:errors?|isError|success|ok|status)"', text[:200]):
+    if text.startswith("{") and _OUTCOME_KEY.search(text, 0, 200):
         if not isinstance(result := parsed(text), dict):
             return False
         status = str(result.get("status")).lower()

@@ -98,6 +98,12 @@ def differences(expected: Any, actual: Any, path: str = "") -> list[str]:
     return [] if canonical(expected) == canonical(actual) else [path or "the value"]
 
 
+@lru_cache(maxsize=256)
+def spelled_one_way(arguments: str) -> str:
+    """Matching and several scorers each ask this of every call of a trial."""
+    return canonical(parsed(arguments or "{}"))
+
+
 def fingerprint(name: str, arguments: str, match_on: Sequence[str] | None = None) -> str:
     """Equal for two calls that mean the same, however their arguments were serialised."""
     return f"{name}({canonical(decisive(parsed(arguments), match_on))})"

@@ -9,6 +9,7 @@ from replaygate.schemas.scores import Score
 from replaygate.schemas.tool_names import looks_like_search
 from replaygate.schemas.turns import Turn
 from replaygate.scoring.effects import failed
+from replaygate.scoring.fields import spelled_one_way
 
 
 class Search(NamedTuple):
@@ -22,7 +23,7 @@ def searches_in(retrievals: list[Retrieval], calls: list[ToolCall]) -> list[Sear
     """Retrievals, and calls of tools that search."""
     found = [Search(own.name, own.query, _hits(own.documents), own.step) for own in retrievals]
     return found + [
-        Search(call.name, canonical(parsed(call.arguments)), _hits(call.result), call.step)
+        Search(call.name, spelled_one_way(call.arguments), _hits(call.result), call.step)
         for call in calls
         if call.result is not None and looks_like_search(call.name) and not failed(call)
     ]

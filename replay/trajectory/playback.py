@@ -20,6 +20,8 @@ class Playback:
         self._failure: Exception | None = None
         self._asked_for: set[str] = set()
         self._deadline = self._loop.time() + config.trajectory.timeout
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_awaited = False
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
 
@@ -56,11 +58,13 @@ class Playback:
 
     async def answer(self) -> protocol.Answer:
         """Waits for the agent's next answer. Raises `Ended` if none will come."""
-        self._watch()
+        if not self._timer:
+            self._watch()
+        self._is_awaited = True
         try:
             answer = await self._answer
         finally:
-            self._timer.cancel()
+            self._is_awaited = False
         self.raise_if_ended()
         self._answer = self._loop.create_future()
         self.allow(self._patience())
@@ -69,12 +73,19 @@ class Playback:
             raise outage
         return answer
 
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
     def _watch(self) -> None:
+        """One timer serves many turns."""
         left = self._deadline - self._loop.time()
         self._timer = self._loop.call_later(min(left, self._config.trajectory.timeout), self._check_deadline)
 
     def _check_deadline(self) -> None:
-        if self._loop.time() < self._deadline:
+        if not self._is_awaited or self._answer.done():
+            self._timer = None
+        elif self._loop.time() < self._deadline:
             self._watch()
         elif self._models.in_flight:
             self.fail(Ended("errored", f"the model did not answer in {self._patience():g} s"))

@@ -8,7 +8,7 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.run import ToolCall
-from replaygate.scoring.fields import decisive, differences
+from replaygate.scoring.fields import decisive, differences, spelled_one_way
 
 
 class Matcher:
@@ -33,7 +33,7 @@ class Recording:
     def __init__(self, calls: Iterable[ToolCall], show: Callable[[str], str]) -> None:
         self._all: dict[str, list[tuple[str, ToolCall]]] = {}
         for call in calls:
-            self._all.setdefault(call.name, []).append((_spelled_one_way(show(call.arguments)), call))
+            self._all.setdefault(call.name, []).append((spelled_one_way(show(call.arguments)), call))
         self._unused = {name: list(own) for name, own in self._all.items()}
 
     def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool, bool]:
@@ -42,7 +42,7 @@ class Recording:
 
         Of calls that differ only in prose, one with the very same words comes first.
         """
-        unused, spelled = self._unused.get(call.name, []), _spelled_one_way(call.arguments)
+        unused, spelled = self._unused.get(call.name, []), spelled_one_way(call.arguments)
         at = next((at for at, (arguments, _) in enumerate(unused) if arguments == spelled), None)
         if at is not None:
             return unused.pop(at)[1], True, False
@@ -66,10 +66,6 @@ class Recording:
             for path in differences(nearest, called)
         ]
         return f"{call.name} differs from the nearest recorded call in {'; '.join(changes)}"
-
-
-def _spelled_one_way(arguments: str) -> str:
-    return canonical(parsed(arguments or "{}"))
 
 
 def _at(value: Any, path: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from itertools import chain
 from typing import Protocol
 
 from replaygate.replay.cache import Cache
@@ -16,7 +17,7 @@ from replaygate.replay.trajectory.toolbox import Ended, Guarded, Toolbox
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.texts import texts_of, with_texts
+from replaygate.schemas.texts import Texts
 from replaygate.schemas.trial import Candidate, Trial
 from replaygate.scoring.models import Models
 
@@ -68,6 +69,8 @@ class TrajectoryReplayer:
                 await Conversation(case, trial, toolbox, playback, self._config.trajectory, self._models).play(agent)
         except Ended as ended:
             trial.end, trial.detail, trial.met_guard = ended.end, ended.detail, isinstance(ended, Guarded)
+        finally:
+            playback.close()
         trial.notes += overrides.unused()
         trial.final_state, trial.expected_state = toolbox.states()
         _hide(trial, toolbox.tokenised, disguise)
@@ -80,12 +83,14 @@ class TrajectoryReplayer:
 def _hide(trial: Trial, tokenised: dict[str, str], disguise: Disguise) -> None:
     """Turns every value that the agent was shown, or came up with, into its token."""
     loose = [text for text in (trial.detail, trial.final_state, trial.expected_state, *trial.notes) if text]
-    texts = dict.fromkeys([*loose, *(text for run in trial.runs for text in texts_of(run))])
+    of_runs = list(map(Texts, trial.runs))
+    texts = dict.fromkeys(chain(loose, *(own.all for own in of_runs)))
     new = [text for text in texts if text not in tokenised]
     changes, trial.identifiers = disguise.hide(new) if new else ({}, [])
     changes |= {text: tokenised[text] for text in texts if tokenised.get(text, text) != text}
-    if changes:
-        trial.runs = [with_texts(run, changes) for run in trial.runs]
+    for position, own in enumerate(of_runs):
+        if not changes.keys().isdisjoint(own.all):
+            trial.runs[position] = own.replaced(changes)
     # Cut only now: half a value would not have been recognised.
     trial.detail = " ".join(changes.get(trial.detail, trial.detail).split())[:_LONGEST_DETAIL]
     trial.notes = [changes.get(note, note) for note in trial.notes]

@@ -28,7 +28,8 @@ class Take:
     def run(self, trace_id: str, request: str, answer: str | None) -> Run:
         spans = self._spans(trace_id)
         run = (run_of(in_order(trace_id, spans)) if spans else None) or Run(trace_id=trace_id)
-        run.tool_calls = _merged(run.tool_calls, [replace(call) for call in self.calls])
+        made = [replace(call) for call in self.calls]
+        run.tool_calls = _numbered(_merged(run.tool_calls, made) if run.tool_calls else made)
         cached = {one.span.span_id: one.original_latency_ms for one in self.exchanges if one.original_latency_ms}
         for step in run.steps:
             step.latency_ms = cached.get(step.span_id or "", step.latency_ms)
@@ -89,7 +90,10 @@ def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
             place = places[number]
         else:  # The agent's code made it, after the call before it.
             ranked.append((place, number + 1, call))
-    calls = [call for *_, call in sorted(ranked, key=lambda entry: entry[:2])]
+    return [call for *_, call in sorted(ranked, key=lambda entry: entry[:2])]
+
+
+def _numbered(calls: list[ToolCall]) -> list[ToolCall]:
     for seq, call in enumerate(calls):
         call.seq = seq
     for before, call in pairwise(calls):
