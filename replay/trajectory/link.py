@@ -11,8 +11,10 @@ _USUAL_SIZE = 1 << 14
 
 
 class Link:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        os.set_inheritable(incoming, False)
+        os.set_inheritable(outgoing, False)
         self._lock = RLock()
         self._modules = len(sys.modules)
 
@@ -23,7 +25,7 @@ class Link:
                 names = list(sys.modules)
                 data, self._modules = frame(Imported(names[self._modules :])) + data, len(names)
             while data:
-                data = data[os.write(self._descriptor, data) :]
+                data = data[os.write(self._outgoing, data) :]
 
     def ask(self, event: Event) -> Any:
         """Where the trial ends, no reply comes and the process is killed, so there is no exception to swallow."""
@@ -33,9 +35,11 @@ class Link:
 
     def hear(self) -> Any:
         """One message is under way at a time, so the first read takes nothing of another."""
-        data = os.read(self._descriptor, _USUAL_SIZE)
-        data += read(self._descriptor, LENGTH.size - len(data))
-        data += read(self._descriptor, LENGTH.size + LENGTH.unpack_from(data)[0] - len(data))
+        data = os.read(self._incoming, _USUAL_SIZE)
+        if len(data) < LENGTH.size:
+            data += read(self._incoming, LENGTH.size - len(data))
+        if missing := LENGTH.size + LENGTH.unpack_from(data)[0] - len(data):
+            data += read(self._incoming, missing)
         return decode(data[LENGTH.size :])
 
 

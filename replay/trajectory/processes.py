@@ -5,13 +5,14 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from replaygate.replay.trajectory import protocol
+from replaygate.replay.trajectory.line import GRACE, Line
 from replaygate.replay.trajectory.playback import Playback
 from replaygate.replay.trajectory.telemetry import SWITCHED_OFF
 from replaygate.schemas.config.trajectory import TrajectoryConfig
@@ -19,9 +20,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps
 from replaygate.schemas.trial import Candidate
 
-_GRACE = 2.0
-"""Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
-_SHORT_TRIAL, _SHORT_TRIALS_AT_ONCE = 0.05, 2
+_SHORT_TRIAL = 0.025
 _FORKS_PER_FIRST_RESET = 3
 """What the first check of a process costs, as it copies the heap. Where that does not pay, processes are not reused."""
 
@@ -32,71 +31,6 @@ def agent_environment() -> dict[str, str]:
 
 def agent_directory(candidate: Candidate) -> str:
     return candidate.directory if Path(candidate.directory).is_dir() else "."
-
-
-class Line(asyncio.BufferedProtocol):
-    """To one process of the agent."""
-
-    _space = memoryview(bytearray(1 << 16))
-
-    def __init__(self, number: int, imported: Callable[[list[str]], None]) -> None:
-        self.number, self._imported, self._buffer = number, imported, bytearray()
-        self.playback: Playback | None = None
-        self.transport: asyncio.Transport | None = None
-        self._ending: asyncio.Future[bool] | None = None
-
-    def connection_made(self, transport: Any) -> None:
-        self.transport = transport
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._space
-
-    def buffer_updated(self, nbytes: int) -> None:
-        buffer, start = self._buffer, protocol.LENGTH.size
-        buffer += self._space[:nbytes]
-        while len(buffer) >= start and len(buffer) >= (end := start + protocol.LENGTH.unpack_from(buffer)[0]):
-            event = protocol.decode(buffer[start:end])
-            del buffer[:end]
-            if isinstance(event, protocol.Imported):
-                self._imported(event.modules)
-            elif self._ending and isinstance(event, protocol.Ready):
-                self._end(True)
-            elif self.playback and (reply := self.playback.hear(event)):
-                self._send(reply)
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self.transport = None
-        if self._ending:
-            self._end(False)
-        elif self.playback:
-            self.playback.crash("the agent's process ended without an answer")
-
-    def say(self, messages: list[dict[str, Any]]) -> None:
-        self._send(protocol.Speak(messages))
-
-    async def wind_down(self) -> None:
-        await self.end_with(protocol.Proceed())
-
-    async def end_with(self, event: protocol.Event) -> bool:
-        """Whether the process is then ready for another trial."""
-        if not self.transport or self._ending:
-            return False
-        loop = asyncio.get_running_loop()
-        self._ending, timer = loop.create_future(), loop.call_later(_GRACE, self._end, False)
-        self._send(event)
-        is_ready = await self._ending
-        timer.cancel()
-        if is_ready:
-            self._ending = None
-        return is_ready
-
-    def _end(self, is_ready: bool) -> None:
-        if self._ending and not self._ending.done():
-            self._ending.set_result(is_ready)
-
-    def _send(self, event: protocol.Event) -> None:
-        if self.transport:
-            self.transport.write(protocol.frame(event))
 
 
 class PythonAgent:
@@ -112,7 +46,7 @@ class PythonAgent:
         self._warm = asyncio.Event()
         self._imports_in_trial = False
         self._trials, self._numbers = count(), count()
-        self._starting = asyncio.Semaphore(_SHORT_TRIALS_AT_ONCE)
+        self._starting = asyncio.Lock()
         self._idle: list[Line] = []
         self._forks_to_spare = 16 * _FORKS_PER_FIRST_RESET
         self._imported: set[str] = set()
@@ -124,14 +58,14 @@ class PythonAgent:
         await asyncio.shield(self._started)
         if next(self._trials) and not self._warm.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._warm.wait(), _GRACE)
+                await asyncio.wait_for(self._warm.wait(), GRACE)
             self._warm.set()
         async with self._paced(), self._line_for(playback) as line:
             yield line
 
     @asynccontextmanager
     async def _paced(self) -> AsyncIterator[None]:
-        """Short trials take turns in a few processes, which stay in the CPU's caches. A longer one makes way."""
+        """Short trials take turns in one process, which stays in the CPU's caches. A longer one makes way."""
         with ExitStack() as place:
             if self._forks_to_spare > 0:
                 await self._starting.acquire()
@@ -141,16 +75,13 @@ class PythonAgent:
 
     @asynccontextmanager
     async def _line_for(self, playback: Playback) -> AsyncIterator[Line]:
-        is_new = not (self._idle and self._idle[-1].transport)
+        is_new = not (self._idle and self._idle[-1].is_open)
         line = Line(next(self._numbers), self._note_imports) if is_new else self._idle.pop()
         line.playback, is_reusable = playback, False
         playback.allow(self._config.timeout + self._config.import_timeout * self._imports_in_trial)
         try:
             if is_new:
-                ours, theirs = socket.socketpair()
-                with theirs:
-                    self._order(line.number, theirs)
-                await asyncio.get_running_loop().create_connection(lambda: line, sock=ours)
+                self._order(line.number, line.far_ends)
             yield line
             line.playback = None
             self._forks_to_spare += -_FORKS_PER_FIRST_RESET if is_new else 1
@@ -168,9 +99,8 @@ class PythonAgent:
         self._imported.update(modules)
 
     def _kill(self, line: Line) -> None:
-        self._order(line.number, None)
-        if line.transport:
-            line.transport.abort()
+        line.close()
+        self._order(line.number)
 
     async def close(self) -> None:
         if self._started:
@@ -179,15 +109,17 @@ class PythonAgent:
             self._kill(self._idle.pop())
         self._stop()
 
-    def _order(self, number: int, line: socket.socket | None) -> None:
-        """Has the template fork a process for the line or, without one, kill it."""
-        if self._template is None:
-            return
+    def _order(self, number: int, pipes: Sequence[int] = ()) -> None:
+        """Has the template fork a process and hand it the pipes or, without any, kill it."""
         modules, self._to_import = " ".join(self._to_import).encode(), []
-        order = protocol.ORDER.pack(line is not None, number, len(modules))
-        socket.send_fds(self._template[1], [order], [line.fileno()] if line else [])
-        if modules:
-            self._template[1].sendall(modules)
+        try:
+            if self._template:
+                socket.send_fds(self._template[1], [protocol.ORDER.pack(bool(pipes), number, len(modules))], pipes)
+            if self._template and modules:
+                self._template[1].sendall(modules)
+        finally:
+            for pipe in pipes:
+                os.close(pipe)
 
     async def _start(self) -> None:
         if not (await self._start_template(import_first=True)).forkable:
@@ -230,7 +162,7 @@ class PythonAgent:
             (process, control), self._template = self._template, None
             control.close()
             try:
-                process.wait(_GRACE)
+                process.wait(GRACE)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

@@ -91,7 +91,7 @@ def _serve(control: socket.socket, guard: Guard, template: "Template") -> None:
     children: dict[int, int] = {}
     try:
         while True:
-            order, descriptors, _, _ = socket.recv_fds(control, ORDER.size, 1)
+            order, descriptors, _, _ = socket.recv_fds(control, ORDER.size, 2)
             if not order:
                 return
             start, trial, size = ORDER.unpack(order)
@@ -101,10 +101,11 @@ def _serve(control: socket.socket, guard: Guard, template: "Template") -> None:
                 _kill(children.pop(trial))
             elif child := guard.fork():
                 children[trial] = child
-                os.close(descriptors[0])
+                for descriptor in descriptors:
+                    os.close(descriptor)
             else:
                 control.close()
-                template.play(descriptors[0])
+                template.play(*descriptors)
     finally:
         for child in children.values():
             _kill(child)
@@ -142,12 +143,11 @@ class Template:
             self._snapshot = snapshot_of_process(self._ours) if self._agent else None
         gc.freeze()
 
-    def play(self, descriptor: int) -> NoReturn:
+    def play(self, incoming: int, outgoing: int) -> NoReturn:
         """In a fork. It plays trials for as long as they leave it as it was."""
-        gate = link.Link(descriptor)
+        gate = link.Link(incoming, outgoing)
         try:
             os.setpgid(0, 0)
-            os.set_inheritable(descriptor, False)
             if not (agent := self._agent):
                 agent = _load(self._name)
                 self._reseeders += reseeders()
