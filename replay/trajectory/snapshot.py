@@ -13,10 +13,12 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from replaygate.replay.trajectory.dict_versions import watch
 from replaygate.replay.trajectory.imports import is_users
 
 _MOST_OBJECTS, _MOST_REFERENCES = 50_000, 150_000
 """Comparing more takes longer than a fork."""
+_DICTS_TOGETHER = 64
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), types.CodeType})
 _FIXED = (tuple, frozenset, type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, property)
 _NATIVE = (types.WrapperDescriptorType, types.MethodDescriptorType)
@@ -30,22 +32,38 @@ _TRANSPARENT = frozenset(
 """Native types that hide nothing from the garbage collector. Each trial has a context and a seed of its own."""
 
 
+class _Dicts:
+    """A few, so that only the neighbours of one that was written to are compared."""
+
+    def __init__(self, dicts: list[dict[Any, Any]]) -> None:
+        self._dicts, self._copies, self._are_untouched = dicts, [one.copy() for one in dicts], watch(dicts)
+
+    def match(self) -> bool:
+        return self._are_untouched() or self._dicts == self._copies
+
+
 class Snapshot:
     def __init__(self, objects: list[Any]) -> None:
-        plain = [one for one in objects if type(one) in (dict, list, set, bytearray)]
+        dicts = sorted((one for one in objects if type(one) is dict), key=id)
+        self._dicts = [_Dicts(dicts[at : at + _DICTS_TOGETHER]) for at in range(0, len(dicts), _DICTS_TOGETHER)]
+        plain = [one for one in objects if type(one) in (list, set, bytearray)]
         derived = [dict.items(one) for one in objects if issubclass(type(one), dict) and type(one) is not dict]
         self._containers = [*plain, *derived]
         self._copies = [*(one.copy() for one in plain), *(dict(items).items() for items in derived)]
         self._others = [one for one in objects if type(one) not in (dict, list, set, bytearray) and _may_change(one)]
         self._rest = self._beside_containers()
-        self.size = sum(map(len, self._containers)) + len(self._rest[0])
+        self.size = sum(map(len, [*dicts, *self._containers])) + len(self._rest[0])
 
     def still_holds(self) -> bool:
         return self._matches() or (gc.collect() > 0 and self._matches())  # Weak references may point at garbage.
 
     def _matches(self) -> bool:
         try:
-            return self._containers == self._copies and self._rest == self._beside_containers()
+            return (
+                all(map(_Dicts.match, self._dicts))
+                and self._containers == self._copies
+                and self._rest == self._beside_containers()
+            )
         except Exception:  # Something new was put in, which cannot be compared.
             return False
 

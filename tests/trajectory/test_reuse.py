@@ -2,6 +2,7 @@
 
 import pytest
 
+from replaygate.replay.trajectory.snapshot import Snapshot
 from support.agents import answer, call, case, replay, turn
 
 CASES = [case(turn(f"case {number}", call("get_owner", {}, f"owner {number}"))) for number in range(8)]
@@ -64,3 +65,43 @@ def test_each_trial_draws_its_own_random_numbers(generator):
         f"chance = {generator}", "str(chance.random()).translate(str.maketrans('0123456789', 'abcdefghij'))"
     )
     assert len(seen) == len(CASES)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "box['a'] = 2",
+        "box['b'] = box.pop('a')",
+        "del box['a']",
+        "box.clear()",
+        "box.popitem()",
+        "box.setdefault('b')",
+        "box.update(a=2)",
+        "box |= {'a': 2}",
+        "holder.a = 2",
+        "global a; a = 2",
+    ],
+)
+def test_a_write_to_one_dict_among_many_shows(write):
+    """After the interpreter has specialised the code that writes, too."""
+    namespace = {"a": 1}
+    exec(f"def change(box, holder): {write}", namespace)
+    holders = [type("Holder", (), {})() for _ in range(300)]
+    for holder in holders:
+        holder.a = 1
+    dicts = [vars(holder) for holder in holders]
+    for at in range(0, len(holders), 15):
+        namespace["a"] = 1
+        snapshot = Snapshot([*dicts, namespace])
+        assert snapshot.still_holds()
+        namespace["change"](dicts[at], holders[at])
+        assert not snapshot.still_holds()
+
+
+def test_a_dict_that_is_put_back_as_it_was_holds():
+    box = {"a": 1}
+    snapshot = Snapshot([box])
+    box["b"] = 2
+    assert not snapshot.still_holds()
+    del box["b"]
+    assert snapshot.still_holds()
