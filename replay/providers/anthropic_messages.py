@@ -1,12 +1,10 @@
 """Anthropic's Messages API."""
 
+import os
 from typing import Any
 
-import anthropic
-
-from replaygate.replay.providers.provider import Provider
+from replaygate.replay.providers.provider import Provider, bearer
 from replaygate.replay.providers.wire import definition_of, media_of
-from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
 from replaygate.schemas.messages import Message, Part
 from replaygate.scoring.models import SYSTEM_ROLES, Reply
@@ -17,14 +15,16 @@ _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 
 class AnthropicMessages(Provider):
+    name = "anthropic"
     path = "/v1/messages"
-    sdk_error = anthropic.APIError
     settings = (*_PARAMETERS, "tool_choice", "response_format")
 
-    def __init__(self, timeout: float) -> None:
-        self.client = anthropic.AsyncAnthropic(max_retries=0, timeout=timeout)
-        if not (self.client.api_key or self.client.auth_token):
-            raise UserError("ANTHROPIC_API_KEY is not set; set it, to any text if the server needs none.")
+    def headers(self) -> dict[str, str | None]:
+        return {
+            "x-api-key": os.environ.get("ANTHROPIC_API_KEY"),
+            "authorization": bearer("ANTHROPIC_AUTH_TOKEN"),
+            "anthropic-version": "2023-06-01",
+        }
 
     def request(
         self, model: str, prompt: list[Message], tools: Message | None, parameters: dict[str, Any]

@@ -1,14 +1,12 @@
 """OpenAI's Chat Completions, and every server that is compatible with it."""
 
+import os
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import openai
-
-from replaygate.replay.providers.provider import Provider
+from replaygate.replay.providers.provider import Provider, bearer
 from replaygate.replay.providers.wire import VALID_NAME, definition_of, media_of
-from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.messages import Message, Part
 from replaygate.scoring.models import Reply
@@ -19,15 +17,16 @@ _TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
 
 
 class OpenAIChat(Provider):
+    name = "openai"
     path = "/chat/completions"
-    sdk_error = openai.APIError
     settings = (*_PARAMETERS, *_TOOL_PARAMETERS)
 
-    def __init__(self, timeout: float) -> None:
-        try:
-            self.client = openai.AsyncOpenAI(max_retries=0, timeout=timeout)
-        except openai.OpenAIError:
-            raise UserError("OPENAI_API_KEY is not set; set it, to any text if the server needs none.") from None
+    def headers(self) -> dict[str, str | None]:
+        return {
+            "authorization": bearer("OPENAI_API_KEY"),
+            "openai-organization": os.environ.get("OPENAI_ORG_ID"),
+            "openai-project": os.environ.get("OPENAI_PROJECT_ID"),
+        }
 
     def request(
         self, model: str, prompt: list[Message], tools: Message | None, parameters: dict[str, Any]

@@ -1,7 +1,6 @@
 """Sends requests to the provider that a model's name says: a bounded number at once, with bounded retries."""
 
 import asyncio
-import importlib
 import random
 import re
 import time
@@ -9,6 +8,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from replaygate.replay.providers.anthropic_messages import AnthropicMessages
+from replaygate.replay.providers.openai_chat import OpenAIChat
 from replaygate.replay.providers.provider import Provider, RequestFailed
 from replaygate.replay.providers.wire import Wire
 from replaygate.schemas.config.replay import ReplayConfig
@@ -16,7 +17,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message
 from replaygate.scoring.models import ModelError, Reply
 
-_PROVIDERS = {"openai": ("openai_chat", "OpenAIChat"), "anthropic": ("anthropic_messages", "AnthropicMessages")}
+_PROVIDERS = {kind.name: kind for kind in (OpenAIChat, AnthropicMessages)}
 # Parameters that some models refuse. What stands in for one comes after it.
 _OPTIONAL = """max_tokens max_completion_tokens temperature top_p top_k seed stop stop_sequences thinking
 frequency_penalty presence_penalty parallel_tool_calls reasoning_effort""".split()
@@ -40,12 +41,13 @@ class ModelPool:
         self, model: str, prompt: list[Message], tools: Message | None, parameters: dict[str, Any]
     ) -> Reply:
         provider, name = self._provider(model), split_model(model)[1]
-        wire = Wire(name, prompt, tools)
-        body = provider.request(name, wire.prompt, wire.tools, wire.parameters(parameters))
         async with self._slots:
             failures = self._failures[model]
             if len(failures) >= _FAILURES_IN_AN_OUTAGE:
                 raise ModelError(f"not sent, after {len(failures)} failures in a row: {failures[-1]}")
+            # Only now, so that the first requests do not wait until all the others are built.
+            wire = Wire(name, prompt, tools)
+            body = provider.request(name, wire.prompt, wire.tools, wire.parameters(parameters))
             try:
                 reply = await self._with_retries(model, provider, body)
             except RequestFailed as failure:
@@ -61,14 +63,12 @@ class ModelPool:
 
     async def close(self) -> None:
         for provider in self._providers.values():
-            await provider.client.close()
+            await provider.client.aclose()
 
     def _provider(self, model: str) -> Provider:
         name = split_model(model)[0]
         if name not in self._providers:
-            module, kind = _PROVIDERS[name]
-            provider = getattr(importlib.import_module(f"replaygate.replay.providers.{module}"), kind)
-            self._providers[name] = provider(self._config.timeout)
+            self._providers[name] = _PROVIDERS[name](self._config.timeout)
         return self._providers[name]
 
     async def _with_retries(self, model: str, provider: Provider, body: dict[str, Any]) -> Reply:

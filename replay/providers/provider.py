@@ -1,15 +1,24 @@
-"""What is common to the providers' official SDKs: sending one request, and classing its failure."""
+"""What is common to the providers: sending one request, and classing its failure.
+
+Their SDKs are not used. Requests are built and retried here anyway, and importing one takes 0.2 to 0.8 s.
+"""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
+import httpx2
 import msgspec
 
+from replaygate.schemas.errors import UserError
+from replaygate.schemas.jsontext import lenient, parsed
 from replaygate.schemas.messages import Message
 from replaygate.scoring.models import ModelError, Reply
 
+BASE_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _RETRYABLE = {408, 409, 429}
 
 
@@ -24,11 +33,32 @@ class RequestFailed(ModelError):
 
 
 class Provider(ABC):
-    client: Any
+    name: str
     path: str
-    sdk_error: type[Exception]
     settings: Collection[str]
     """The parameters that it can express."""
+
+    def __init__(self, timeout: float) -> None:
+        """It reads the variables that the provider's SDK reads."""
+        prefix, headers = self.name.upper(), self.headers()
+        if not headers.get("authorization") and not headers.get("x-api-key"):
+            raise UserError(f"{prefix}_API_KEY is not set; set it, to any text if the server needs none.")
+        custom = (line.partition(":") for line in os.environ.get(f"{prefix}_CUSTOM_HEADERS", "").splitlines())
+        headers |= {name.strip().lower(): value.strip() for name, colon, value in custom if colon}
+        try:
+            self.client = httpx2.AsyncClient(
+                base_url=base_url_of(self.name),
+                headers={"content-type": "application/json"} | {name: own for name, own in headers.items() if own},
+                timeout=timeout,
+                limits=httpx2.Limits(),  # The pool bounds the requests in flight.
+                follow_redirects=True,
+            )
+        except (httpx2.InvalidURL, UnicodeError):
+            raise UserError(f"{prefix}_BASE_URL is no URL, or a key is not ASCII; correct it.") from None
+
+    @abstractmethod
+    def headers(self) -> dict[str, str | None]:
+        """By lower-case name. One without a value is not sent."""
 
     @abstractmethod
     def request(
@@ -44,20 +74,32 @@ class Provider(ABC):
 
     async def send(self, body: dict[str, Any]) -> Reply:
         try:
-            # The SDK's `create` would walk the whole history twice more, to check and encode what we have just built.
-            return self.reply(await self.client.post(self.path, content=msgspec.json.encode(body), cast_to=object))
-        except self.sdk_error as error:
-            raise self._failure(error) from None
+            response = await self.client.post(self.path, content=msgspec.json.encode(body))
+        except (httpx2.HTTPError, OSError) as error:
+            # Its own message may quote a header, and so the key.
+            what = "Request timed out." if isinstance(error, httpx2.TimeoutException) else "Connection error."
+            raise RequestFailed(f"{what} ({self.client.base_url.host})", None) from None
+        text = response.content.decode("utf-8-sig", errors="replace")
+        if not response.is_success:
+            message = f"Error code: {response.status_code} - {parsed(text.strip())}"
+            raise RequestFailed(message, response.status_code, _retry_after(response.headers))
+        try:
+            return self.reply(lenient(text))
         except (LookupError, TypeError, AttributeError, ValueError):
             raise RequestFailed("the server's reply is not in its provider's format", 200) from None
 
-    def _failure(self, error: Any) -> RequestFailed:
-        if (response := getattr(error, "response", None)) is None:
-            return RequestFailed(f"{error.message} ({self.client.base_url.host})", None)
-        for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
-            try:
-                if math.isfinite(wait := float(response.headers.get(header, "")) * seconds):
-                    return RequestFailed(error.message, response.status_code, wait)
-            except ValueError:
-                continue
-        return RequestFailed(error.message, response.status_code)
+
+def bearer(variable: str) -> str | None:
+    return (key := os.environ.get(variable)) and f"Bearer {key}"
+
+
+def base_url_of(provider: str) -> str:
+    return os.environ.get(f"{provider.upper()}_BASE_URL") or BASE_URLS[provider]
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            if math.isfinite(wait := float(headers.get(header, "")) * seconds):
+                return wait
+    return None

@@ -4,7 +4,6 @@ Each trial has a URL of its own that cannot be guessed: `/KEY/mcp`, `/KEY/openai
 """
 
 import asyncio
-import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -19,6 +18,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from replaygate.replay.providers.provider import BASE_URLS, base_url_of
 from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.playback import Playback
 from replaygate.replay.trajectory.wire import is_model_request, without_framing
@@ -26,7 +26,6 @@ from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import dumps, parsed
 
-_UPSTREAMS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _ENDED = "the replay has ended"
 
 
@@ -99,7 +98,7 @@ class ToolServer:
 
     async def _relay(self, request: Request) -> Response:
         provider, path = request.path_params["provider"], f"/{request.path_params['path']}"
-        if request.path_params["key"] not in self._playbacks or provider not in _UPSTREAMS:
+        if request.path_params["key"] not in self._playbacks or provider not in BASE_URLS:
             return Response(status_code=404)
         body, send = await request.body(), None
         if is_model_request(path, body) and not (send := self._hear(request, protocol.ModelRequest(path, body))):
@@ -107,8 +106,8 @@ class ToolServer:
         if send and send.reply:
             status, content, headers = 200, send.reply, send.reply_headers
         else:
-            base = os.environ.get(f"{provider.upper()}_BASE_URL") or _UPSTREAMS[provider]
-            status, content, headers = await self._forward(request, base.rstrip("/") + path, send and send.body)
+            url = base_url_of(provider).rstrip("/") + path
+            status, content, headers = await self._forward(request, url, send and send.body)
         if send:
             self._hear(request, protocol.ModelResponse(send.number, status, content))
         return Response(content, status or 502, headers)

@@ -1,13 +1,17 @@
 import asyncio
 import re
+import time
 from pathlib import Path
 
 import pytest
 
 from replaygate.cli.demo.model import completion
+from replaygate.replay.providers.anthropic_messages import AnthropicMessages
+from replaygate.replay.providers.openai_chat import OpenAIChat
 from replaygate.replay.providers.pool import ModelPool
 from replaygate.replay.providers.wire import flaw_of
 from replaygate.schemas.config.replay import ReplayConfig
+from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message, Part, text_message
 from replaygate.scoring.models import ModelError
 from support.strict import strictly
@@ -149,3 +153,39 @@ def test_every_instrumentations_recordings_replay_on_both_providers(cli, model):
         cli("baseline", "--model", name, "--repeats", 1, "--reason", name)
     assert len(model.requests) > 300
     assert all(strictly(request)[0] == 200 for request in model.requests)
+
+
+@pytest.mark.parametrize(
+    ("provider", "variables", "expected"),
+    [
+        (
+            OpenAIChat,
+            {"API_KEY": "k", "ORG_ID": "o", "PROJECT_ID": "p", "CUSTOM_HEADERS": "X-Team: a:b\nnothing"},
+            {"authorization": "Bearer k", "openai-organization": "o", "openai-project": "p", "x-team": "a:b"},
+        ),
+        (AnthropicMessages, {"API_KEY": "k"}, {"x-api-key": "k", "authorization": None}),
+        (AnthropicMessages, {"API_KEY": "", "AUTH_TOKEN": "t"}, {"x-api-key": None, "authorization": "Bearer t"}),
+    ],
+)
+def test_a_provider_reads_the_variables_of_its_sdk(model, monkeypatch, provider, variables, expected):
+    monkeypatch.delenv("ANTHROPIC_AUTH_TOKEN", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{provider.name.upper()}_{name}", value)
+    headers = provider(timeout=1).client.headers
+    assert {name: headers.get(name) for name in expected} == expected
+
+
+def test_a_missing_key_is_named_and_a_malformed_one_is_not_quoted(model, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(UserError, match="OPENAI_API_KEY"):
+        ask("openai:m")
+    monkeypatch.setenv("OPENAI_API_KEY", "hunter2\n")
+    with pytest.raises(ModelError) as failure:
+        ask("openai:m", retries=0)
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_slow_server_is_a_time_out(model):
+    model.respond = lambda request: time.sleep(0.3) or (200, {})
+    with pytest.raises(ModelError, match="timed out"):
+        ask("openai:m", retries=0, timeout=0.05)
