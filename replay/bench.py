@@ -97,7 +97,7 @@ class Bench:
 
             if self.executor:
                 work = partial(_measure_on_worker, replace(self, executor=None, resume_as=None))
-                run: Measure = partial(spread, self.executor, work, wallet, finished)
+                run: Measure = partial(spread, self.executor, self.candidate.mode, work, wallet, finished)
             else:
                 run = self._here(opened, cache, wallet, finished)
 
@@ -133,6 +133,9 @@ class Bench:
         scorer = Scorer(self.config, models, self.versions, self.baseline)
         # What a candidate newly reveals is kept nowhere, so its tokens need no lasting key.
         scrubber = Scrubber(os.urandom(32), self.config.scrub)
+        if self.candidate.mode == "step":
+            # Its first use compiles its patterns, which another core can do before the first replies come.
+            asyncio.get_running_loop().run_in_executor(None, scrubber.scrub_texts, ["."])
         values = self.real_values | self.swap.values
         # Twice the requests in flight, so that the next ones are ready while replies are being scored.
         in_progress = asyncio.Semaphore(self.config.replay.concurrency * (2 if self.candidate.mode == "step" else 1))

@@ -8,6 +8,7 @@ import msgspec
 
 from replaygate.ingest.reading.shapes import read_tools
 from replaygate.replay.bench import Bench, Progress
+from replaygate.replay.pacing import replay_until_decided
 from replaygate.replay.receipt import receipt_of
 from replaygate.replay.release.base import Reference
 from replaygate.replay.release.calibration import load_calibration
@@ -71,8 +72,7 @@ class Gate:
         assert self._baseline
         comparison = Comparison(self._cases, self._baseline, self._config, self._calibration)
         async with self.bench.open(progress) as measure:
-            while jobs := comparison.next_jobs():
-                comparison.add(await measure(jobs))
+            await replay_until_decided(comparison, self.bench, measure)
             aside = await measure(self._safety_jobs())
         return self._report(self._qualified(comparison.decision(), aside), comparison.results + aside)
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 from replaygate.replay.spending import Wallet
 from replaygate.schemas.scores import Result
+from replaygate.schemas.trial import Mode
 from replaygate.scoring.comparison import Job
 
 Work = Callable[[Sequence[Job], Wallet | None], list[Result]]
 
 _MOST_TASKS = 32
-_FEWEST_JOBS_PER_TASK = 8
+_FEWEST_JOBS_PER_TASK: dict[Mode, int] = {"step": 4, "trajectory": 8}
+"""In trajectory mode a task has to start the agent first."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +33,7 @@ class _Task:
 
 async def spread(
     executor: Executor,
+    mode: Mode,
     work: Work,
     wallet: Wallet | None,
     finished: Callable[[Result, float], None],
@@ -48,6 +51,6 @@ async def spread(
             finished(result, time.monotonic() - began)
         return results
 
-    size = max(_FEWEST_JOBS_PER_TASK, -(-len(jobs) // _MOST_TASKS))
+    size = max(_FEWEST_JOBS_PER_TASK[mode], -(-len(jobs) // _MOST_TASKS))
     parts = await asyncio.gather(*(run(jobs[start : start + size]) for start in range(0, len(jobs), size)))
     return [result for part in parts for result in part]

@@ -67,7 +67,10 @@ def decide(
 
 
 class Comparison:
-    """Ask `next_jobs`, replay them, `add` the results, and repeat until no job is left; then ask `decision`."""
+    """Ask `next_jobs`, replay them, `add` the results, and repeat until no job is left; then ask `decision`.
+
+    Jobs may be asked for while others are still under way.
+    """
 
     def __init__(
         self, cases: Sequence[Case], baseline: Baseline, config: Config, calibration: Calibration | None = None
@@ -87,34 +90,41 @@ class Comparison:
         self._ahead: list[Key] = []
         """What would be wanted next if the coming look decides nothing. It fills a batch."""
         self._plan = self._make_plan()
-        self._wanted: list[Key] = []
+        self._wanted: dict[Key, None] = {}
+        """What the plan waits for, in its order."""
+        self._under_way: set[Key] = set()
         self._advance()
 
     @property
     def results(self) -> list[Result]:
         return [self._results[key] for key in self._schedule if key in self._results]
 
-    def next_jobs(self) -> list[Job]:
+    def next_jobs(self, width: int | None = None) -> list[Job]:
+        """With those under way, a batch: `width` trials or more. By default that is `[replay] concurrency`."""
         if self._outage or not self._wanted:
             return []
         # Batches grow, so that waiting for the slowest of each costs little on a long gate.
-        size = max(self._config.replay.concurrency, len(self._results) // 20)
-        keys = dict.fromkeys(self._wanted[: 4 * size])
-        for key in self._ahead:
-            if len(keys) >= size:
-                break
-            if key not in self._results:
-                keys[key] = None
-        return [self._jobs[key] for key in keys]
+        size = max(width or self._config.replay.concurrency, len(self._results) // 20)
+        jobs = []
+        for keys, most in ((self._wanted, 4 * size), (self._ahead, size)):
+            for key in keys:
+                if len(self._under_way) >= most:
+                    break
+                if key not in self._results and key not in self._under_way:
+                    self._under_way.add(key)
+                    jobs.append(self._jobs[key])
+        return jobs
 
     def add(self, results: Sequence[Result]) -> None:
+        latest = max(len(results), len(self._under_way), _OUTAGE_SPAN)
         for result in results:
             if (key := (result.trial.case_id, result.trial.repeat)) in self._jobs:
                 self._results[key] = result
+                self._wanted.pop(key, None)
+                self._under_way.discard(key)
                 self._errored.append(error_in(result, self._trusted) is not None)
                 if not self._errored[-1]:
                     self._readings[key] = read(result, self._baseline.advisory)
-        latest = max(len(results), _OUTAGE_SPAN)
         self._outage |= 2 * sum(self._errored[-latest:]) >= latest
         self._advance()
 
@@ -132,10 +142,8 @@ class Comparison:
         return self._calibration.trusted if applies(self._calibration, self._baseline) else ()
 
     def _advance(self) -> None:
-        wanted: list[Key] | None = self._wanted
-        while wanted is not None and not (missing := [key for key in wanted if key not in self._results]):
-            wanted = next(self._plan, None)
-        self._wanted = [] if wanted is None else list(dict.fromkeys(missing))
+        while not self._wanted and (wanted := next(self._plan, None)) is not None:
+            self._wanted = {key: None for key in wanted if key not in self._results}
 
     def _make_plan(self) -> Iterator[list[Key]]:
         """Yields the trials that it needs before it goes on."""
