@@ -37,6 +37,9 @@ async def measure(traces: Path, size: int, latency: float, in_flight: int, folde
         "REPLAYGATE_STORE": f"{folder}/store",
         "REPLAYGATE_KEY_FILE": f"{folder}/key",
         "XDG_CACHE_HOME": f"{folder}/cache",
+        # Compiled modules, as after an ordinary install.
+        "PYTHONPYCACHEPREFIX": f"{folder}/compiled",
+        "PYTHONDONTWRITEBYTECODE": "",
     }
 
     async def run(*words: object) -> tuple[float, float]:

@@ -46,10 +46,12 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        # Modules and records live as long as the command, so frequent collections would walk them in vain.
-        gc.set_threshold(50_000, 20, 20)
-        atexit.register(gc.freeze)  # Nor need the interpreter walk them as it exits.
+        # Modules and records live as long as the command, so collections would walk them in vain, at its exit too.
+        gc.set_threshold(0)
         command: click.Command = importlib.import_module(f"replaygate.cli.{COMMANDS[cmd_name][0]}").command
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        atexit.register(gc.freeze)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -36,7 +37,7 @@ class Suite:
     folder: Path
     manifest: SuiteManifest
 
-    @property
+    @cached_property
     def hash(self) -> str:
         """Of the gate set alone, so that the held-out set can grow under one baseline."""
         return content_hash({name: digest for name, digest in self.manifest.files.items() if name.startswith("gate/")})

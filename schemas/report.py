@@ -40,3 +40,7 @@ class Report(Struct, kw_only=True):
     cases: list[Case]
     results: list[Result]
     receipt: Receipt
+
+    def __repr__(self) -> str:
+        """Short, since `asyncio.run` spells out its result in some versions of Python, which would take seconds."""
+        return f"Report({self.decision.verdict}: {self.decision.reason})"

@@ -38,8 +38,9 @@ def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str
             named = [readings[rubric] for readings in repeats if rubric in readings]
             if measured := [round(reading.rate or 0.0, 6) for reading in named if reading.measured]:
                 rates[rubric] = measured
-            if (reading := _rounded(pooled(repeats, rubric))) != _rounded(implied(measured)):
-                baseline.gaps.setdefault(case_id, {})[rubric] = reading
+            reading, usual = pooled(repeats, rubric), implied(measured)
+            if reading != usual and _rounded(reading) != _rounded(usual):
+                baseline.gaps.setdefault(case_id, {})[rubric] = _rounded(reading)
         baseline.clean[case_id] = sum(map(is_clean, own))
         if not any(map(_was_measured, own)):
             baseline.unmeasured.append(case_id)
