@@ -243,3 +243,25 @@ def test_a_recorded_side_effect_that_nobody_wrapped_changes_nothing_that_the_age
         assert not database.execute("SELECT * FROM refunds").fetchall()
     assert Path("order").exists() and not Path("ran").exists() and not service()
     assert len(list(Path().glob("log *"))) == len(ways)
+
+
+def test_messages_far_larger_than_a_pipe_pass_both_ways():
+    source = """
+        @tool
+        def get_text() -> str: ...
+        def agent(messages):
+            return get_text() + messages[-1]["content"]
+    """
+    [trial] = replay(source, case(turn("and so on " * 30_000, call("get_text", {}, "so forth " * 30_000))))
+    assert answer(trial) == "so forth " * 30_000 + "and so on " * 30_000
+
+
+def test_a_hang_in_a_later_turn_is_caught_and_slow_turns_are_not():
+    source = """
+        def agent(messages):
+            time.sleep(60 if messages[-1]["content"] == "hang" else 0.3)
+            return "Done."
+    """
+    slow, hung = (case(*map(turn, ("a", "b", "c", "d", last))) for last in ("e", "hang"))
+    trials = replay(source, slow, hung, config="[trajectory]\ntimeout = 1")
+    assert [(trial.end, len(trial.runs)) for trial in trials] == [("completed", 5), ("crashed", 5)]

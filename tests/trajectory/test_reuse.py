@@ -67,6 +67,11 @@ def test_each_trial_draws_its_own_random_numbers(generator):
     assert len(seen) == len(CASES)
 
 
+class Holder:
+    def __init__(self):
+        self.a = 1
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -83,19 +88,16 @@ def test_each_trial_draws_its_own_random_numbers(generator):
     ],
 )
 def test_a_write_to_one_dict_among_many_shows(write):
-    """After the interpreter has specialised the code that writes, too."""
-    namespace = {"a": 1}
+    namespace = {}
     exec(f"def change(box, holder): {write}", namespace)
-    holders = [type("Holder", (), {})() for _ in range(300)]
-    for holder in holders:
-        holder.a = 1
-    dicts = [vars(holder) for holder in holders]
-    for at in range(0, len(holders), 15):
-        namespace["a"] = 1
-        snapshot = Snapshot([*dicts, namespace])
-        assert snapshot.still_holds()
-        namespace["change"](dicts[at], holders[at])
-        assert not snapshot.still_holds()
+    holders = [Holder() for _ in range(300)]
+    for holder in holders[:100]:  # So that the interpreter specialises the code that writes.
+        namespace["change"](vars(holder), holder)
+    namespace["a"] = 1
+    snapshot = Snapshot([*map(vars, holders), namespace])
+    assert snapshot.still_holds()
+    namespace["change"](vars(holders[200]), holders[200])
+    assert not snapshot.still_holds()
 
 
 def test_a_dict_that_is_put_back_as_it_was_holds():
