@@ -125,7 +125,9 @@ class Fields:
         scope = self._scope(scan, key_end)
         above = self._role(scope.under) or ""
         if role == "name_part":
-            return "name" if above in ("bare_name", "name", "person_name") else ""
+            is_whole = {"first", "last"} <= set(scope.keys[:40]) and looks_like_name(value)
+            of_person = above in ("bare_name", "name", "person_name") or (above == "person" and is_whole)
+            return "name" if of_person else "likely_name" if is_whole else ""
         if role == "inherited":
             return {"bare_id": "record", "bare_name": "likely_name", "person": "record"}.get(above, above)
         subject = self._subject(scope)

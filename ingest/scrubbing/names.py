@@ -23,18 +23,24 @@ _WORD_BACKWARDS = re.compile(r" (?:\.?[A-Z] )?((?:[^\W\d_]|['\u2019-](?=\w)){2,4
 _ONLY_WORDS = re.compile(rf"(?:{_WORD.pattern}[., ]{{0,2}}){{1,7}}")
 _BEFORE_PLACES = words("san santa sao saint st los las fort port mount lake new north south east west")
 _NO_NAME = words("null none unknown undefined string anonymous guest user customer assistant system redacted n a na")
+_SAID_OF_PEOPLE = words("gold silver french english danish good best")
 _LONGEST_NAME = 5
-_ENDINGS = tuple("ing ed ly tion sion ment ness ity ous ive able ible ical less ful".split())
+_ENDINGS = tuple(
+    """ing ed ly tion sion ment ness ity ous ive able ible ical less ful
+    pril olol azole statin cillin mycin sartan azide formin dipine oxetine azepam profen""".split()
+)
 _FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
 _BEFORE_THINGS = words("""a an the this that these those my your our his her their its any some no new of in on at to
-    from near via into with like and or take takes taking took use using buy bought order ordered try play visit""")
+    from near via into like take takes taking took use using buy bought order ordered try play visit""")
 _PERSON_FOLLOWS = re.compile(
     r"(?i)\b(?:(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch|left)"
     r"\w{0,4}(?: it)? with"
     r"|(?:wire|send|sent|transfer|pay|paid|give|gave|forward|talk|write|wrote|assign|gift)(?:[^.?!\n]|\.\d){0,40} to"
     r"|let|ask|tell|(?:hi|hey|hello),? its|(?:e-?mail|letter|message|call|money|payment|transfer) from|me and) $"
 )
-_ENGLISH_BACKWARDS = re.compile(r" ,?([A-Za-z]++)")
+_WORD_BEFORE = re.compile(r"\*{0,2} \*{0,2}[,:]?\*{0,2}([A-Za-z]++)")
+_WORD_AFTER = re.compile(r"(?:'s)?\*{0,2}[,:]? \(?([A-Za-z]++)")
+_ALSO_GERMAN = words("in an am was so also man will name online per pro total fast find kind still")
 _NAME_ENDS = re.compile(
     r"\*{0,2}(?:[,.!?;)\0\n\"]| \("
     r"| (?:to|as|at|on|in|and|or|from|for|about|who|is|was|has|will|instead|please|too|last|yesterday|today"
@@ -88,8 +94,8 @@ def take_if_likely(scan: Scan, start: int, end: int) -> None:
         _take_if_known(scan, start, end)
 
 
-def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -> None:
-    """After `my name is` a name is certain. After `this is` it may be a firm, and one word `alone` anything."""
+def read_introduced(scan: Scan, start: int, certain: bool) -> None:
+    """After `my name is` a name is certain. After `this is` it may be a firm or a word."""
     found, goes_on = _run(scan.text, start, any_case=certain)
     if not found:
         return
@@ -101,11 +107,9 @@ def read_introduced(scan: Scan, start: int, certain: bool, alone: bool = True) -
     known = first in NAMES or first in WORDLIKE_NAMES
     if not known and scan.is_shouted(start):
         return
-    if len(found) > 1:
-        is_name = known or not all(is_other_word(plain(scan.text[at:to])) for at, to, _ in found)
-    else:
-        is_name = (alone or scan.text.startswith(" from ", found[0][1])) and (known or not is_other_word(first))
-    if is_name and not goes_on:
+    if len(found) == 1 and (first in _SAID_OF_PEOPLE or not (known or scan.text[slice(*found[0][:2])].istitle())):
+        return
+    if not goes_on and (known or not all(is_other_word(plain(scan.text[at:to])) for at, to, _ in found)):
         scan.guess(found)
 
 
@@ -128,6 +132,7 @@ def cues() -> list[Cue]:
             for cue in phrases("here|speaking", _read_before, end=end)
         ),
         Cue(r"\n\n--? ?[A-Z]", _read_signature),
+        Cue(r"[a-z], [A-Z][a-z]{2,14}[.!?]", _read_addressed),
     ]
 
 
@@ -153,17 +158,29 @@ def _read_unlisted(scan: Scan, end: int, _: None) -> None:
 
 
 def _may_be_person(scan: Scan, start: int, end: int) -> bool:
-    """A line or an answer by itself, or within an English sentence, since German gives every noun a capital."""
+    """A line or an answer by itself, or beside an English word, since German gives every noun a capital."""
     text = scan.text
-    if text[start - 1] == "\n" or text[start - 2 : start] == "?\0":
-        return text[end] in "\n\0"
+    if (text[start - 1] == "\n" or text[start - 2 : start] == "?\0") and text[end] in "\n\0":
+        return True
     if _PERSON_FOLLOWS.search(text, max(start - 60, 0), start):
         return True
-    if not _NAME_ENDS.match(text, end):
+    before, after = _WORD_BEFORE.match(scan.backwards(start, 24)), _WORD_AFTER.match(text, end)
+    previous = before[1][::-1].lower() if before else ""
+    if previous in _BEFORE_THINGS and text[start - 2].isalpha():
         return False
-    before = _ENGLISH_BACKWARDS.match(scan.backwards(start, 24))
-    word = before[1][::-1].lower() if before else ""
-    return (word in COMMON_WORDS or word in OTHER_WORDS) and word not in _BEFORE_THINGS
+    return _is_english(previous) or _is_english(after[1].lower() if after else "")
+
+
+def _is_english(word: str) -> bool:
+    return word not in _ALSO_GERMAN and (word in COMMON_WORDS or (len(word) > 3 and word in OTHER_WORDS))
+
+
+def _read_addressed(scan: Scan, end: int, _: None) -> None:
+    """`It has shipped, Chidubem.`"""
+    start = scan.text.rindex(" ", 0, end) + 1
+    before = _WORD_BEFORE.match(scan.backwards(start, 24))
+    if end - 1 > scan.guessed_to and before and _is_english(before[1][::-1]):
+        read_introduced(scan, start, certain=False)
 
 
 def _read_signature(scan: Scan, end: int, _: None) -> None:

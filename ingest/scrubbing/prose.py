@@ -20,17 +20,17 @@ _LINKING_WORDS = {"id", "number", "code", *re.findall("[a-z]+", f"{_LINK}|{_NUMB
 _PATH_SEGMENT = re.compile(r"(?!v\d)(?=[\w-]{0,40}\d)[\w-]{1,80}+(?![@%]|\.\w)")
 _BEFORE_NAME = re.compile(r"""[ ,*(]{0,4}+\n{0,2}+(?:is |was )?[*"]{0,2}+(?=[^\W\d])""")
 _STATED = re.compile(r"""(?:(?:for|on|to) (?:\w+ ){1,3}?)?(?:is|was|to|as):? ["'`*]{0,2}+|(?=\d{3,8}\b)""")
-_WORD_BACKWARDS = re.compile(r" ?([A-Za-z]*)")
+_WORD_BACKWARDS = re.compile(r" ?(?:s['\u2019])?([A-Za-z]*)")
+_UNNAMED = THINGS | {"its"}
 _ANSWER = re.compile(r"(?=[A-Z]*\d+[A-Z]|\d{6})[A-Z\d]{6,20}(?![\w-]|[.,]\d)")
 
 _CERTAIN_NAMES = """name's|name is|names are|surname is|under the name|by the name of|in the name of|mr|mr.
     |mrs|mrs.|ms.|dr|dr.|mx.|prof."""
-_GREETINGS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|cheers|best|morning|afternoon|evening|sorry
-    |call me|named|wife|husband|son|daughter|mother|father|mom|mum|dad|brother|sister|friend|partner|neighbor|neighbour
-    |colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms
-    |bonjour|hola|hallo|spoke with|spoke to|talked to|talked with"""
-_INTRODUCTIONS = """i'm|i am|im|this is|it's|behalf of|speaking with|speak to|belongs to
-    |signed by|addressed to|registered to|care of|c/o|ask for|je suis|ich bin|soy"""
+_INTRODUCTIONS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|cheers|best|morning|afternoon|evening
+    |sorry|call me|named|wife|husband|son|daughter|mother|father|mom|mum|dad|brother|sister|friend|partner|neighbor
+    |neighbour|colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms|kid
+    |bonjour|hola|hallo|spoke with|spoke to|talked to|talked with|i'm|i am|im|this is|it's|behalf of|speaking with
+    |speak to|belongs to|signed by|addressed to|registered to|care of|c/o|ask for|staying with|je suis|ich bin|soy"""
 _ROLES = {
     "phone": """phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|ring|dial|landline|sms|whatsapp|my number
         |contact|me at|me on""",
@@ -59,11 +59,10 @@ def cues() -> list[Cue]:
         if role not in ("name", "bare_name", "secret", "street") and not is_unspaced(cue.trigger[0])
     ]
     return [
-        *phrases(f"{_CERTAIN_NAMES}|{languages.INTRODUCTIONS}", _read_name, (True, True)),
-        *phrases(_GREETINGS, _read_name, (False, True)),
-        *phrases("regards|sincerely|cheers|thanks|wishes", _read_name, (False, True), end="\n"),
-        *phrases(_BEFORE_COMMAS, _read_name, (False, True), end=","),
-        *phrases("|".join([_INTRODUCTIONS, *sorted(PEOPLE)]), _read_name, (False, False)),
+        *phrases(f"{_CERTAIN_NAMES}|{languages.INTRODUCTIONS}", _read_name, True),
+        *phrases("|".join([_INTRODUCTIONS, *sorted(PEOPLE)]), _read_name, False),
+        *phrases("regards|sincerely|cheers|thanks|wishes", _read_name, False, end="\n"),
+        *phrases(_BEFORE_COMMAS, _read_name, False, end=","),
         *(cue for role, listed in _ROLES.items() for cue in phrases(listed, _read_value, role)),
         *labelled,
         *phrases(_SECRETS, _read_secret, "secret"),
@@ -76,18 +75,16 @@ def cues() -> list[Cue]:
     ]
 
 
-def _read_name(scan: Scan, end: int, how: tuple[bool, bool]) -> None:
-    certain, alone = how
+def _read_name(scan: Scan, end: int, certain: bool) -> None:
     text = scan.text
     if text.startswith("ID", end):
         return
     if not certain and (word := _PLAIN_WORD.match(text, end)) and word[0] != "is" and word[0] not in NAMES:
         return
-    if certain and text[end - 4 : end] == " is " and _word_before(scan, end - 8) in THINGS | {"user", "s", "its"}:
-        certain = False
-        alone = False
+    if certain and text[end - 4 : end] == " is " and _word_before(scan, end - 8) in _UNNAMED:
+        return
     if match := _BEFORE_NAME.match(text, end):
-        names.read_introduced(scan, match.end(), certain, alone)
+        names.read_introduced(scan, match.end(), certain)
 
 
 def _read_value(scan: Scan, end: int, role: str) -> None:
