@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from replaygate.ingest.index import Index, Search
 from replaygate.ingest.reading.spans import in_order
 from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.schemas.messages import text_message
 from replaygate.schemas.store.loading import Places, tables_at, traces_at
 from replaygate.schemas.store.manifest import Manifest, Revision
 from replaygate.schemas.store.store import Store
-from replaygate.schemas.store.tables import TRACE_TABLES, identifiers_from, texts_from
+from replaygate.schemas.store.tables import TRACE_TABLES, Row, identifiers_from, texts_from
 from replaygate.schemas.texts import rewritten
 from replaygate.schemas.tokens import Identifier, restore, tokens_in, values_by_token
-from replaygate.schemas.trace import Trace
+from replaygate.schemas.trace import Span, Trace
 
 Scrubbed = list[tuple[Trace, list[Identifier]]]
 
@@ -63,13 +64,15 @@ class Amender:
             conversations[self.conversation_of(trace) or trace.trace_id].append(trace)
         for trace_id, entry in stored.items():
             turns[entry.conversation].append(trace_id)
-        revealing = []
+        lone = [key for key, members in conversations.items() if key in turns and any(map(_lacks_history, members))]
+        exchanges, revealing = self._exchanges(_only(places, (turn for key in lone for turn in turns[key]))), []
         for conversation, members in conversations.items():
             own = {trace.trace_id for trace in members}
             others = [trace_id for trace_id in turns.get(conversation, ()) if trace_id not in own]
             settled = {i.token: i for trace_id in others for i in stored[trace_id].identifiers}
             known = settled | {i.token: i for trace_id in own & stored.keys() for i in stored[trace_id].identifiers}
-            scrubbed = self._scrub(members, known.values(), plan)
+            around = [exchanges[trace_id] for trace_id in others if trace_id in exchanges]
+            scrubbed = self._scrub(_with_neighbours(members, around), known.values(), plan)
             if others and (new := {i.token: i for _, found in scrubbed for i in found if i.token not in settled}):
                 revealing.append((others, list(new.values()), settled))
         if revealing:
@@ -79,7 +82,18 @@ class Amender:
     def _vault(self, places: Places) -> dict[str, _Stored]:
         rows = tables_at(self._store, places, ["vault"])["vault"].to_pylist() if places else []
         cipher = self._store.keys.vault
-        return {row["trace_id"]: _Stored(row["conversation_id"], identifiers_from(row, cipher)) for row in rows}
+        return {
+            row["trace_id"]: _Stored(row["conversation_id"], [*identifiers_from(row, cipher), *_secrets_in(row)])
+            for row in rows
+        }
+
+    def _exchanges(self, places: Places) -> dict[str, Trace]:
+        """Each stored turn as its request and answer alone, which are quick to load. They have no trace id."""
+        if not places:
+            return {}
+        runs = tables_at(self._store, places, ["runs"])["runs"]
+        columns = (runs[name].to_pylist() for name in ("trace_id", "start_ns", "request", "final_answer"))
+        return {trace_id: _exchange(*said) for trace_id, *said in zip(*columns, strict=True)}
 
     def _with_stored_spans(self, traces: Sequence[Trace], places: Places, stored: dict[str, _Stored]) -> list[Trace]:
         """The traces that bring something new, each whole and with its values restored."""
@@ -114,13 +128,14 @@ class Amender:
         wanted = _only(places, {turn for turns, _ in exposed for turn in turns})
         traces = {trace.trace_id: _restored(trace, stored) for trace in traces_at(self._store, wanted)}
         for turns, known in exposed:
-            self._scrub([traces[turn] for turn in turns], known, plan)
+            self._scrub(sorted(map(traces.__getitem__, turns), key=_start), known, plan)
 
     def _scrub(self, members: Sequence[Trace], known: Collection[Identifier], plan: Plan) -> Scrubbed:
         """A trace that cannot be scrubbed is set aside, and the rest are still scrubbed together."""
         try:
             scrubbed = self._scrubber.scrub(members, known)
         except Exception as error:
+            members = [trace for trace in members if trace.trace_id]
             for trace in members:
                 try:
                     self._scrubber.scrub([trace], known)
@@ -132,7 +147,8 @@ class Amender:
                 return []
             return self._scrub(sound, known, plan) if sound else []
         for trace, found in scrubbed:
-            plan.keep(trace, found)
+            if trace.trace_id:
+                plan.keep(trace, found)
         return scrubbed
 
 
@@ -144,6 +160,32 @@ def _only(places: Places, trace_ids: Iterable[str]) -> Places:
     wanted = set(trace_ids)
     kept = {segment: [r for r in revisions if r[0] in wanted] for segment, revisions in places.items()}
     return {segment: revisions for segment, revisions in kept.items() if revisions}
+
+
+def _secrets_in(row: Row) -> list[Identifier]:
+    return [Identifier(token, "secret", "") for token in row["secrets"] or ()]
+
+
+def _lacks_history(trace: Trace) -> bool:
+    """Then only the turn before shows which question it answers."""
+    prompt = next((span.inputs for span in trace.spans if span.role == "model" and span.inputs), [])
+    return all(message.role != "assistant" for message in prompt)
+
+
+def _exchange(start_ns: int, request: str | None, answer: str | None) -> Trace:
+    span = Span("", None, "", "", start_ns, start_ns, False, None, "", "")
+    span.inputs, span.output = [text_message("user", request or "")], text_message("assistant", answer or "")
+    return Trace("", [span])
+
+
+def _with_neighbours(members: list[Trace], exchanges: list[Trace]) -> list[Trace]:
+    """In order of time, with the nearest of the stored turns. One of those may be a side call."""
+    turns = sorted([*members, *exchanges], key=_start)
+    return [turn for at, turn in enumerate(turns) if any(near.trace_id for near in turns[max(at - 2, 0) : at + 3])]
+
+
+def _start(trace: Trace) -> int:
+    return trace.spans[0].start_ns
 
 
 def _restored(trace: Trace, stored: dict[str, _Stored]) -> Trace:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
-from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import astuple, replace
@@ -14,32 +13,36 @@ from replaygate.schemas.trace import Span, Trace
 
 Record = TypeVar("Record", Trace, Run)
 Holder = TypeVar("Holder", Part, Span, Step, ToolCall, Retrieval, Run)
-_OF_SPAN, _OF_STEP = attrgetter("inputs", "output", "tools"), attrgetter("prompt", "reply", "tools")
+_Call = tuple[list[Message], Message | None, Message | None]
 
 
 def messages_of(*records: Trace | Run) -> list[Message]:
     """Each message once, in order of first use."""
-    return list(dict.fromkeys(_uses(*records)))
+    return list(dict.fromkeys(_uses(chain.from_iterable(map(_calls_in, records)))))
 
 
 def spoken_in(*records: Trace | Run) -> list[str]:
-    """What the user and the agent say, in order, with repeats."""
-    speaking = [message for message in _uses(*records) if message.role in ("user", "assistant")]
-    return [part.content for message in speaking for part in message.parts if part.type == "text"]
+    """What is said in the prompts and replies, in order, with repeats. A tool's own span would only echo it."""
+    calls = chain.from_iterable(_calls_in(record, "tool") for record in records)
+    said = [message for message in _uses(calls) if message.role not in ("system", "tools")]
+    return [part.content for message in said for part in message.parts if part.content]
 
 
-def _uses(*records: Trace | Run) -> list[Message]:
+def _calls_in(record: Trace | Run, except_role: str = "") -> Iterable[_Call]:
+    if isinstance(record, Trace):
+        return [(span.inputs, span.output, span.tools) for span in record.spans if span.role != except_role]
+    return [(step.prompt, step.reply, step.tools) for step in record.steps]
+
+
+def _uses(calls: Iterable[_Call]) -> Iterable[Message]:
     used: list[Message | None] = []
     last: list[Message] = []
-    for record in records:
-        for prompt, reply, tools in (
-            map(_OF_SPAN, record.spans) if isinstance(record, Trace) else map(_OF_STEP, record.steps)
-        ):
-            # A prompt mostly continues the one before, and comparing is far quicker than hashing.
-            used += prompt[len(last) :] if prompt[: len(last)] == last else prompt
-            used += (reply, tools)
-            last = prompt if len(prompt) > 1 else last
-    return list(filter(None, used))
+    for prompt, reply, tools in calls:
+        # A prompt mostly continues the one before, and comparing is far quicker than hashing.
+        used += prompt[len(last) :] if prompt[: len(last)] == last else prompt
+        used += (reply, tools)
+        last = prompt if len(prompt) > 1 else last
+    return filter(None, used)
 
 
 class _Columns(Generic[Holder]):

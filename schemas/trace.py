@@ -68,4 +68,6 @@ class Trace(Struct):
 
     @property
     def conversation_id(self) -> str | None:
-        return next((span.conversation_id for span in self.spans if span.conversation_id), None)
+        """That of the span that ends last, since a sub-agent may have one of its own."""
+        named = [(span.end_ns, span.conversation_id) for span in self.spans if span.conversation_id]
+        return max(named)[1] if named else None

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
@@ -17,8 +18,9 @@ from replaygate.ingest.otlp import Request
 from replaygate.ingest.reading.dialect import Hook
 from replaygate.ingest.reading.draft import Draft
 from replaygate.ingest.reading.history import History
+from replaygate.ingest.reading.parts import first
 from replaygate.ingest.reading.values import Values, attributes_of, value_of
-from replaygate.schemas.jsontext import as_text, dumps
+from replaygate.schemas.jsontext import as_text, dumps, parsed
 from replaygate.schemas.trace import Span, Trace
 
 Content = tuple[str | bytes, ...]
@@ -87,7 +89,10 @@ class TraceReader:
             span.position = self._logs_at[at] = self._logs_at.get(at, -1) + 1
 
     def trace(self) -> Trace:
-        return in_order(self.trace_id, self.spans.values())
+        trace = in_order(self.trace_id, self.spans.values())
+        if trace.spans and (named := _conversation_of(trace.spans[0].resource)) and not trace.conversation_id:
+            trace.spans[0].conversation_id = named
+        return trace
 
     def _numbered(self, record_id: str, scope: str) -> str:
         """A prompt may say the same twice, and a coarse clock then gives two equal records in one batch."""
@@ -184,6 +189,13 @@ def records_of(request: Request) -> Iterator[tuple[Any, str, str]]:
             for log in scoped_logs.log_records[:]:
                 if len(trace_id := log.trace_id) == 16 and trace_id != _NO_TRACE:
                     yield log, resource, scope
+
+
+@lru_cache(maxsize=64)
+def _conversation_of(resource: str) -> str | None:
+    """An agent that runs as one process for each conversation may name it in its resource."""
+    named = first(parsed(resource), "gen_ai.conversation.id", "session.id") if '.id":' in resource else None
+    return as_text(named) if named else None
 
 
 def _scope(scope: Any) -> str:

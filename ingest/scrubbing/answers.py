@@ -1,15 +1,16 @@
-"""Finds the bare answer to a question in the message before: `Your date of birth?` `It's 3 May 1980.`"""
+"""Finds the bare answer to a question that was just asked: `Your date of birth?` `It's 3 May 1980.`"""
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 from replaygate.ingest.scrubbing import names, values
-from replaygate.ingest.scrubbing.scan import Scan, phrases
+from replaygate.ingest.scrubbing.scan import TAKEN, Scan, phrases
 from replaygate.schemas.dates import DATE
 
 _QUESTIONS = {
-    "name": "your name|full name|first name|last name|surname|who am i speaking",
+    "name": """your name|his name|her name|their name|need a name|what name|which name|full name|first name|last name
+        |surname|who am i speaking""",
     "birth_date": "date of birth|birth date|birthdate|your birthday|you born|your dob",
     "postcode": "zip code|your zip|postal code|postcode",
     "phone": "phone number|mobile number|contact number|your number|best number",
@@ -17,24 +18,36 @@ _QUESTIONS = {
         |new address|shipping address|delivery address|billing address|home address""",
     "national_id": "social security|your ssn|passport number",
     "id": """account number|order number|order id|user id|customer id|customer number|member id|member number
-        |your username|policy number|claim number|reservation id|booking reference|confirmation number
-        |confirmation code|last four|last 4|tracking number|reference number|case number|ticket number""",
+        |your username|your user name|your login|policy number|claim number|reservation id|booking reference
+        |confirmation number|confirmation code|last four|last 4|tracking number|reference number|case number
+        |ticket number""",
     "secret": "your pin|your password|verification code|security code|digit code",
 }
 _ASKS = re.compile(r"\?|(?i:please|need|provide|enter)")
-_OPENING = re.compile(
-    r"""(?i)(?:(?:sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it's|it\u2019s|its|it is|that's|that is"""
-    r"""|that would be|it should be|here it is|here you go|i think|i'm|i am)\b|[ ,.!:*#-]){0,12}+"""
+_TURN = re.compile(r"\0|\n(?:Human|User|Customer|Caller|human|user): ")
+"""The start of another text, or of the user's line in a transcript."""
+_WRAPPING = re.compile(
+    r"(?:<\w+>\s*+"
+    r"""|\{[^\0]{0,100}?["'](?:answer|text|message|input(?:\.value)?|content|response|reply)["']: ?["'])?"""
+)
+_ITEM = re.compile(
+    r"""(?i)(?:\d[.)] |(?:sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it's|it\u2019s|its|it is|that's"""
+    r"""|that is|that would be|it should be|here it is|here you go|i think|i'm|i am|and)\b|[\s,;.!:*#-]){0,12}+"""
+    r"""([^,;\n\0"<]++)"""
 )
 _CODE_LIKE = re.compile(r"[^\s\0]{0,30}?[\d_]|[A-Z]{2}")
-_ANYWHERE = {"birth_date": DATE, "postcode": re.compile(rf"(?<![\w$#.-]){values.POSTCODE}(?![.,]?\d)")}
+_ONE_WORD = re.compile(r"""([^\s\0"<]{4,64}+)(?<![.?])(?=[\0"<\n])""")
+_ANYWHERE = {
+    "birth_date": DATE,
+    "postcode": re.compile(rf"(?<![\w$#.-])(?:{values.POSTCODE}(?![.,]?\d)|[a-z]{{1,2}}\d[a-z\d]? \d[a-z]{{2}}\b)"),
+}
 _RECENT = re.compile(r"20[2-9]\d")
-_LONGEST = 120
-_LONGEST_REPEATED = 2000
+_LONGEST_QUESTION, _LONGEST_ANSWER, _LONGEST_REPEATED = 2000, 120, 2000
+_MOST_TURNS, _MOST_ITEMS = 4, 4
 
 
 def in_dialogue(spoken: Sequence[str], *others: Iterable[str]) -> list[str]:
-    """The texts in an order that puts each after the one that it answers. An empty text answers nothing.
+    """The texts in an order that puts each after the one that it answers. An empty text ends a dialogue.
 
     Each comes once, unless a question is asked again or an answer given again.
     """
@@ -50,27 +63,52 @@ def in_dialogue(spoken: Sequence[str], *others: Iterable[str]) -> list[str]:
 
 
 def _read(scan: Scan, end: int, role: str) -> None:
+    """A question stays open over a few texts, such as `One moment`, until it is answered or another is asked."""
     text, read_to = scan.text, scan.read_to
-    start = text.find("\0", end, end + 600) + 1
-    if not start or text[start : start + 1] in "{[\0" or (start, role) in scan.answered:
+    turn = _TURN.search(text, end, end + _LONGEST_QUESTION)
+    if not turn or (turn.end(), role) in scan.answered or not _ASKS.search(text, max(end - 100, 0), turn.end()):
         return
-    scan.answered.add((start, role))
-    opening = _OPENING.match(text, start)
-    assert opening is not None
-    if role not in ("name", "address", *_ANYWHERE) and not _CODE_LIKE.match(text, opening.end()):
-        return
-    if not _ASKS.search(text, max(end - 100, 0), start):
-        return
-    stop = min(text.index("\0", start), start + _LONGEST)
-    if role == "name":
-        names.read_answer(scan, opening.end(), is_brief=stop - start < 30)
-    elif role not in _ANYWHERE:
-        values.read_unquoted(scan, opening.end(), role)
-    else:
-        for match in _ANYWHERE[role].finditer(text, start, stop):
-            if role == "postcode" or match.start() == opening.end() or not _RECENT.search(match[0]):
-                scan.add(*match.span(), role)
+    scan.answered.add((turn.end(), role))
+    for _ in range(_MOST_TURNS):
+        start = turn.end()
+        turn = _TURN.search(text, start, start + _LONGEST_QUESTION)
+        stop = turn.start() if turn else start + _LONGEST_QUESTION
+        if stop == start or _read_answer(scan, start, min(stop, start + _LONGEST_ANSWER), role):
+            break
+        if not turn or text.find("?", start, stop) >= 0:
+            break
     scan.read_to = read_to
+
+
+def _read_answer(scan: Scan, start: int, stop: int, role: str) -> bool:
+    """Whether the text answers, or did so before it was scrubbed."""
+    text, count = scan.text, len(scan.found) + len(scan.guesses)
+    wrapping = _WRAPPING.match(text, start)
+    assert wrapping is not None
+    if text[start := wrapping.end()] in "{[":
+        return False
+    items = [item.start(1) for item in islice(_ITEM.finditer(text, start, stop), _MOST_ITEMS)]
+    if role in _ANYWHERE:
+        for match in _ANYWHERE[role].finditer(text, start, stop):
+            if role == "postcode" or match.start() in items[:1] or not _RECENT.search(match[0]):
+                scan.add(*match.span(), role)
+    elif role in ("secret", "id") and (word := _ONE_WORD.match(text, start)) and _is_made_up(word[1], role):
+        values.TAKERS[role](scan, *word.span(1))
+    else:
+        for at in items:
+            if role == "name":
+                names.read_answer(scan, at, is_brief=stop - start < 30)
+            elif (role == "address" and at == items[0]) or _CODE_LIKE.match(text, at):
+                # Further on, a year or an amount is likelier than a short id.
+                values.read_unquoted(scan, at, "record" if role == "id" and at != items[0] else role)
+    return len(scan.found) + len(scan.guesses) > count or any(text[at] == TAKEN for at in items)
+
+
+def _is_made_up(word: str, role: str) -> bool:
+    """A password or a user name that has no digit to tell it by."""
+    if role == "id":
+        return word.islower() and word.replace(".", "").isalpha() and not names.is_other_word(word)
+    return not word.isdigit() and not names.has_common_word(word.rstrip("!"))
 
 
 CUES = [cue for role, asked in _QUESTIONS.items() for cue in phrases(asked, _read, role, end="")]

@@ -30,7 +30,7 @@ _ENDINGS = tuple(
     pril olol azole statin cillin mycin sartan azide formin dipine oxetine azepam profen""".split()
 )
 _FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
-_BEFORE_THINGS = words("""a an the this that these those my your our his her their its any some no new of in on at to
+_BEFORE_THINGS = words("""a an the this these those my your our his her their its any some no new of in on at to
     from near via into like take takes taking took use using buy bought order ordered try play visit""")
 _PERSON_FOLLOWS = re.compile(
     r"(?i)\b(?:(?:appointment|meeting|call|travel|fly|stay|shar|work|go|com|talk|speak|chat|liv|touch|left)"

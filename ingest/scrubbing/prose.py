@@ -24,13 +24,14 @@ _WORD_BACKWARDS = re.compile(r" ?(?:s['\u2019])?([A-Za-z]*)")
 _UNNAMED = THINGS | {"its"}
 _ANSWER = re.compile(r"(?=[A-Z]*\d+[A-Z]|\d{6})[A-Z\d]{6,20}(?![\w-]|[.,]\d)")
 
-_CERTAIN_NAMES = """name's|name is|names are|surname is|under the name|by the name of|in the name of|mr|mr.
+_CERTAIN_NAMES = """name's|name is|names are|surname is|surname|under the name|by the name of|in the name of|mr|mr.
     |mrs|mrs.|ms.|dr|dr.|mx.|prof."""
 _INTRODUCTIONS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely|cheers|best|morning|afternoon|evening
     |sorry|call me|named|wife|husband|son|daughter|mother|father|mom|mum|dad|brother|sister|friend|partner|neighbor
     |neighbour|colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms|kid
     |bonjour|hola|hallo|spoke with|spoke to|talked to|talked with|i'm|i am|im|this is|it's|behalf of|speaking with
-    |speak to|belongs to|signed by|addressed to|registered to|care of|c/o|ask for|staying with|je suis|ich bin|soy"""
+    |speak to|belongs to|signed by|addressed to|registered to|care of|c/o|ask for|staying with|je suis|ich bin|hier ist
+    |soy|its|she's|shes|he's|hes|called|escalate to"""
 _ROLES = {
     "phone": """phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|ring|dial|landline|sms|whatsapp|my number
         |contact|me at|me on""",

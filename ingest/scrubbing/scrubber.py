@@ -6,9 +6,11 @@ from functools import lru_cache
 from itertools import filterfalse
 
 from replaygate.ingest.scrubbing.answers import in_dialogue
+from replaygate.ingest.scrubbing.definitions import personal_in
 from replaygate.ingest.scrubbing.detect import Detector
 from replaygate.ingest.scrubbing.occurrences import occurrences
 from replaygate.ingest.scrubbing.passage import Passage
+from replaygate.ingest.scrubbing.recall import recalled, still_forgotten
 from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.run import Run
@@ -19,8 +21,6 @@ from replaygate.schemas.trace import Span, Trace
 
 Exempt = Callable[[str], bool]
 
-_IN_DEFINITIONS = {"secret", "email", "phone", "card", "iban"}
-_EXAMPLE = re.compile(r"(?i)such as|e\.g\.|example|like|format")
 _CACHED_LENGTHS = range(200, 200_000)
 
 
@@ -42,12 +42,13 @@ class Scrubber:
     ) -> list[tuple[Record, list[Identifier]]]:
         """Scrub the records of one conversation together; give each with the identifiers that it holds.
 
-        `known` values are replaced wherever they stand, by the token that they come with.
+        `known` values are replaced wherever they stand, by the token that they come with. A trace also holds the
+        credentials that were removed, so that they can be removed from other turns.
         """
         reached = [Texts(record) for record in records]
         named = {holder.conversation_id for record in records for holder in _in_conversation(record)}
-        conversations: dict[str, Identifier] = {n: self.identify(n, "id") for n in named if n and "pii_" not in n}
-        changes, found = self._scrub(
+        conversations: dict[str, Identifier] = {n: self.identify(n, "id") for n in named if n and not tokens_in(n)}
+        changes, found, secrets = self._scrub(
             in_dialogue(spoken_in(*records), *(texts.all for texts in reached)),
             {text: is_definition for texts in reached for text, is_definition in texts.standing().items()},
             [*conversations.values(), *known],
@@ -67,14 +68,17 @@ class Scrubber:
                 held.update(found)
             else:
                 held |= tokens_in("".join(map(changes.get, texts.all, texts.all)))
-            scrubbed.append((record, [found[token] for token in sorted(held) if token in found]))
+            own = [found[token] for token in sorted(held) if token in found]
+            if secrets and isinstance(record, Trace) and any(REMOVED in changes.get(t, t) for t in texts.all):
+                own += secrets
+            scrubbed.append((record, own))
         return scrubbed
 
     def scrub_texts(
         self, texts: Sequence[str], known: Iterable[Identifier] = (), exempt: Exempt | None = None
     ) -> tuple[dict[str, str], dict[str, Identifier]]:
         """The texts that change, with what they become; and the identifiers, by token."""
-        return self._scrub(in_dialogue(texts), {}, list(known), exempt)
+        return self._scrub(in_dialogue(texts), {}, list(known), exempt)[:2]
 
     def showing(self, texts: Sequence[str], identifiers: Iterable[Identifier]) -> set[str]:
         """The texts in which one of these values stands in clear."""
@@ -85,7 +89,7 @@ class Scrubber:
 
     def _scrub(
         self, texts: list[str], standing: dict[str, bool], known: list[Identifier], exempt: Exempt | None
-    ) -> tuple[dict[str, str], dict[str, Identifier]]:
+    ) -> tuple[dict[str, str], dict[str, Identifier], list[Identifier]]:
         repeated = {
             text: is_definition
             for text, is_definition in standing.items()
@@ -97,6 +101,7 @@ class Scrubber:
         text = passage.text
 
         given = {identifier.value: identifier for identifier in known if identifier.value}
+        given |= recalled(text, known, self._key)
         kinds = {value: identifier.kind for value, identifier in given.items()}
         located = scan.found
         if exempt or self._exempts:
@@ -117,12 +122,10 @@ class Scrubber:
             kept = {position for start, end in scan.kept for position in range(start, end)}
             findings = [finding for finding in findings if finding[0] not in kept or finding[2] == "secret"]
 
-        # A token that was forgotten stays so, even if its value turns up again in this conversation.
-        found = {identifier.token: identifier for identifier in known}
-        found |= {identifier.token: identifier for identifier in known if identifier.value is None}
+        found = {identifier.token: identifier for identifier in known if identifier.kind != "secret"}
 
         def replacement(value: str, spelling: str, kind: str) -> str:
-            if kind == "secret":
+            if kind == "secret" or kinds.get(value) == "secret":
                 return REMOVED
             identifier = given.get(value) or self.identify(value, kinds.get(value, kind))
             if (token := spelled_like(identifier.token, value, spelling)) is None:
@@ -131,7 +134,12 @@ class Scrubber:
             found.setdefault(identifier.token, identifier)
             return token
 
-        return passage.replaced(findings, replacement), found
+        secrets = {identifier.token: identifier for identifier in known if identifier.kind == "secret"}
+        for value in (value for value, kind in kinds.items() if kind == "secret"):
+            token = token_for(value, self._key)
+            secrets[token] = Identifier(token, "secret", "", value)
+        changes = passage.replaced(findings, replacement)
+        return changes, found | still_forgotten(found.values(), known), list(secrets.values())
 
     def _scan(self, passage: Passage, fresh: int, repeated: dict[str, bool]) -> Scan:
         """The findings in the first `fresh` texts, and those remembered for the others."""
@@ -142,18 +150,14 @@ class Scrubber:
             length, findings = (self._scan_repeated if cached else self._scan_alone)(text, is_definition)
             scan.found += [(start + offset - 1, end + offset - 1, kind) for start, end, kind in findings]
             offset += length + 1
-        return _settled(scan)
+        scan.found += _upheld(scan)
+        return scan
 
     def _scan_alone(self, text: str, is_definition: bool) -> tuple[int, list[Finding]]:
-        """A tool's definition is the developer's text: its examples and defaults are nobody's."""
         passage = Passage([text])
-        findings = _settled(self._detector.scan(passage.text, passage.narrow)).found
-        if is_definition:
-            findings = [
-                (start, end, kind)
-                for start, end, kind in findings
-                if kind in _IN_DEFINITIONS and not _EXAMPLE.search(passage.text, max(start - 40, 0), start)
-            ]
+        scan = self._detector.scan(passage.text, passage.narrow)
+        guessed = _upheld(scan)
+        findings = personal_in(passage.text, scan.found, guessed) if is_definition else scan.found + guessed
         return len(passage.text) - 3, findings
 
     def _is_exempt(self, value: str, kind: str, exempt: Exempt | None) -> bool:
@@ -169,11 +173,10 @@ def _in_conversation(record: Trace | Run) -> Sequence[Span | Run]:
     return record.spans if isinstance(record, Trace) else [record]
 
 
-def _settled(scan: Scan) -> Scan:
+def _upheld(scan: Scan) -> list[Finding]:
     """A guess stands unless the same texts show it to be the name or code of a thing."""
     working = {part for value in scan.working for part in _phrases(value)} if scan.guesses else set()
-    scan.found += [finding for phrase, findings in scan.guesses if phrase not in working for finding in findings]
-    return scan
+    return [finding for phrase, findings in scan.guesses if phrase not in working for finding in findings]
 
 
 def _phrases(value: str) -> list[str]:

@@ -90,7 +90,9 @@ class Rows:
         cells["messages"].add([(seq, m.role, len(m.parts)) for seq, m in enumerate(messages)], numbering)
         parts = [part for message in messages for part in message.parts]
         self._parts.add(map(astuple, parts), numbering)
-        cells["vault"].add([(trace.conversation_id, *sealed(snapshot.identifiers, self._vault))], numbering)
+        kept = [identifier for identifier in snapshot.identifiers if identifier.kind != "secret"]
+        secrets = [identifier.token for identifier in snapshot.identifiers if identifier.kind == "secret"]
+        cells["vault"].add([(trace.conversation_id, *sealed(kept, self._vault), secrets)], numbering)
         unclaimed = [len(span.attributes) + len(span.events or "") for span in trace.spans]
         return sum([len(part.content) for part in parts]) + sum(unclaimed)
 

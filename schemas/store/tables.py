@@ -25,6 +25,7 @@ class Snapshot(msgspec.Struct):
     run: Run | None
     """None if no agent took part in the trace."""
     identifiers: list[Identifier]
+    """Of a credential among them, only the token is stored."""
 
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), Message: pa.int32()}
@@ -57,6 +58,7 @@ _COLUMNS = {
         "conversation_id": pa.string(),
         **dict.fromkeys(("tokens", "kinds", "shapes"), _STRINGS),
         "sealed": pa.binary(),
+        "secrets": _STRINGS,
     },
 }
 SCHEMAS = {

@@ -40,6 +40,11 @@ MARKED = [
     "I'm «Zuberi». Ask for «Mbeke». It has shipped, «Ozioma». Checked Luggage Allowance applies, as in Kuala Lumpur.",
     "Meine Bestellung in Größe 40 fehlt. Ihre Rechnung war falsch. Lisinopril Hydrochlorothiazide is in stock.",
     '{"applicant": {"first": "«Heather»", "last": "«Hill»"}, "links": {"first": "Start", "last": "End"}}',
+    (
+        "Please give your full name, date of birth and account number.",
+        "1. «Zorblat» «Quorn»\n2. «3 May 1980»\n3. «88213094»",
+    ),
+    ("What is your username?", "«qzorblat»", "And your postcode?", "«m14 5tq»", "How many do you need?", "1500"),
     "This is Larkspur Home Goods. I'm Gold tier, flying Basic Economy from San Jose to New York.",
     "- **Name:** «Xiomara» «Quispe»\n- **Member ID:** «H4471902»\n- **Plan name:** Silver\n- **DOB:** «04/17/1961»",
     '{"customerId": "«c-81»", "orderIds": ["«A1»", "«B2»"], "orders": ["#«W4412»"], "item_id": "6086499569"}',

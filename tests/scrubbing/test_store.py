@@ -204,21 +204,61 @@ def turn(number, *said, speaker=None):
 ASKED = ("I want a refund.", "What is your date of birth?")
 
 
-@pytest.mark.parametrize(
-    "turns",
-    [
-        [turn(1, *ASKED), turn(2, *ASKED, "3 May 1980", "Thanks.")],
-        [turn(1, *ASKED), turn(2, "3 May 1980", "Thanks.")],
-        [turn(1, *ASKED, "Why?", ASKED[1], "3 May 1980", "Thanks.")],
-        [turn(1, "3 May 1980", "Sorry?", *ASKED, "3 May 1980", "Thanks.")],
-        [turn(1, *ASKED, "3 May 1980", "Thanks.", speaker="refunds")],
-    ],
-    ids=["next turn", "next turn without history", "asked again", "answered again", "named agent"],
-)
-def test_a_bare_answer_is_known_by_its_question(send, turns):
-    send(*turns)
+DIALOGUES = {
+    "next turn": [turn(1, *ASKED), turn(2, *ASKED, "3 May 1980", "Thanks.")],
+    "next turn without history": [turn(1, *ASKED), turn(2, "3 May 1980", "Thanks.")],
+    "after a side call": [turn(1, *ASKED), turn(2, "Suggest a title.", "Refund"), turn(3, "3 May 1980", "Thanks.")],
+    "asked again": [turn(1, *ASKED, "Why?", ASKED[1], "3 May 1980", "Thanks.")],
+    "answered again": [turn(1, "3 May 1980", "Sorry?", *ASKED, "3 May 1980", "Thanks.")],
+    "answered late": [turn(1, *ASKED, "One moment.", "Of course.", "3 May 1980", "Thanks.")],
+    "named agent": [turn(1, *ASKED, "3 May 1980", "Thanks.", speaker="refunds")],
+    "wrapped": [turn(1, *ASKED, '{"channel": "web", "text": "3 May 1980"}', "Thanks.")],
+    "transcript": [turn(1, f"AI: {ASKED[1]}\nHuman: 3 May 1980\nAI:", "Thanks.")],
+}
+
+
+@pytest.mark.parametrize("order", ["together", "apart", "apart in reverse", "together in reverse"])
+@pytest.mark.parametrize("name", DIALOGUES)
+def test_a_bare_answer_is_known_by_its_question(send, name, order):
+    turns = DIALOGUES[name][:: -1 if "reverse" in order else 1]
+    for write in [turns] if "together" in order else [[one] for one in turns]:
+        send(*write)
     assert "1980" not in in_clear()
     assert in_vault() == {"talk", "3 May 1980"}
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["stated first", "stated last"])
+def test_a_credential_is_removed_from_turns_of_other_writes_and_not_kept(send, step):
+    for one in [turn(1, "My password is k7!Vexq&2", "Noted."), turn(2, "Any news?", "I tried k7!Vexq&2.")][::step]:
+        send(one)
+    send(turn(3, "Try 'k7!Vexq&2' again", "No luck."))
+    assert "Vexq" not in in_clear()
+    assert in_clear().count("<secret>") >= 3
+    assert in_vault() == {"talk"}
+
+
+def test_what_was_forgotten_is_not_written_in_clear_by_a_later_turn(cli, send):
+    record = '{"last_name": "Zorblat", "customer_id": "771204", "dob": "4 June 1975", "email": "z@mail.org"}'
+    send(turn(1, record, "Shall I erase this?"))
+    cli("forget", "z@mail.org")
+    send(turn(2, "Yes", "Goodbye, zorblat. We have erased 771204 and 4 June 1975."))
+    assert not [value for value in ("orblat", "771204", "1975") if value in in_clear()]
+    assert in_vault() <= {None, "talk"}
+
+
+def test_the_conversation_is_the_main_agents_or_the_resources(cli, send):
+    helper, main = (chat(1, "Hi", n, **{"session.id": name}) for n, name in ((1, "helper-1"), (2, "user_pii_7")))
+    main.resource_spans[0].scope_spans[0].spans[0].end_time_unix_nano += 10
+    put((alone := chat(2, "Hello")).resource_spans[0].resource.attributes, {"session.id": "user_pii_7"})
+    send(helper, main, alone)
+    assert cli.sql("SELECT DISTINCT conversation_id AS id FROM runs", "--rehydrate") == [{"id": "user_pii_7"}]
+    assert "user_pii_7" not in in_clear()
+
+
+def test_a_tool_definition_written_for_one_user_is_scrubbed(send):
+    about = "Pays from the account of Sarah Johnson (customer_id: 771204)."
+    send(chat(1, "Hi", **{"gen_ai.tool.definitions": json.dumps([{"name": "pay", "description": about}])}))
+    assert in_vault() == {"Sarah", "Johnson", "771204"}
 
 
 def test_a_last_question_has_no_answer(send):
