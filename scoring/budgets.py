@@ -75,7 +75,8 @@ def spent(run: Run, budget: str) -> float | None:
 
 def budgets_of(config: Config, stepwise: bool = False) -> dict[str, float]:
     """The limits that are set, and that the mode can measure."""
-    return {n: limit for n, limit in config.budgets if limit is not None and not (stepwise and n in _NEEDS_TRAJECTORY)}
+    limits = vars(config.budgets).items()
+    return {n: limit for n, limit in limits if limit is not None and not (stepwise and n in _NEEDS_TRAJECTORY)}
 
 
 def score_budgets(subject: Subject) -> Iterator[Score]:

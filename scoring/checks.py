@@ -1,7 +1,7 @@
 """The checks that need no reference, so that they serve a replay and a live run alike."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
@@ -57,18 +57,17 @@ def check_path(subject: Subject) -> Iterator[Score]:
         for call in run.tool_calls:
             if (step := step_of(run, call)) or isinstance(parsed(call.arguments), dict):
                 yield score_call(call, declared_tools(step), subject.identifiers, position)
-    yield from _chain(subject)
     usual = Counter(identity(call) for run in (subject.case.runs if subject.case else []) for call in run.tool_calls)
+    yield from _chain(subject, usual)
     yield from (_loops(run, position, usual) for position, run in enumerate(subject.runs))
 
 
-def _chain(subject: Subject) -> Iterator[Score]:
+def _chain(subject: Subject, recorded: Container[tuple[str, str]]) -> Iterator[Score]:
     """A guess that the tool turned down led nowhere, and one that the recording made too is not the candidate's."""
-    recorded = {identity(call) for run in subject.case.runs for call in run.tool_calls} if subject.case else set()
     for position, call, before in subject.attempts():
         run, invented = subject.runs[position], []
         step = step_of(run, call)
-        if not failed(call) and identity(call) not in recorded:
+        if identity(call) not in recorded and not failed(call):
             if step and step.prompt and not step.gap:
                 sources = step.prompt
             elif subject.case:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from itertools import chain
 from typing import Protocol
 
 from replaygate.replay.cache import Cache
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.conversation import Conversation, Speaker
+from replaygate.replay.trajectory.hiding import hide
 from replaygate.replay.trajectory.model_calls import ModelCalls, Replies
 from replaygate.replay.trajectory.overrides import Overrides, system_prompts
 from replaygate.replay.trajectory.playback import Playback
@@ -17,11 +17,8 @@ from replaygate.replay.trajectory.toolbox import Ended, Guarded, Toolbox
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.errors import UserError
-from replaygate.schemas.texts import Texts
 from replaygate.schemas.trial import Candidate, Trial
 from replaygate.scoring.models import Models
-
-_LONGEST_DETAIL = 600
 
 
 class Agent(Protocol):
@@ -73,26 +70,8 @@ class TrajectoryReplayer:
             playback.close()
         trial.notes += overrides.unused()
         trial.final_state, trial.expected_state = toolbox.states()
-        _hide(trial, toolbox.tokenised, disguise)
+        hide(trial, toolbox.tokenised, disguise)
         return trial
 
     async def close(self) -> None:
         await self._agent.close()
-
-
-def _hide(trial: Trial, tokenised: dict[str, str], disguise: Disguise) -> None:
-    """Turns every value that the agent was shown, or came up with, into its token."""
-    loose = [text for text in (trial.detail, trial.final_state, trial.expected_state, *trial.notes) if text]
-    of_runs = list(map(Texts, trial.runs))
-    texts = dict.fromkeys(chain(loose, *(own.all for own in of_runs)))
-    new = [text for text in texts if text not in tokenised]
-    changes, trial.identifiers = disguise.hide(new) if new else ({}, [])
-    changes |= {text: tokenised[text] for text in texts if tokenised.get(text, text) != text}
-    for position, own in enumerate(of_runs):
-        if not changes.keys().isdisjoint(own.all):
-            trial.runs[position] = own.replaced(changes)
-    # Cut only now: half a value would not have been recognised.
-    trial.detail = " ".join(changes.get(trial.detail, trial.detail).split())[:_LONGEST_DETAIL]
-    trial.notes = [changes.get(note, note) for note in trial.notes]
-    trial.final_state = trial.final_state and changes.get(trial.final_state, trial.final_state)
-    trial.expected_state = trial.expected_state and changes.get(trial.expected_state, trial.expected_state)
