@@ -10,17 +10,19 @@ import sys
 import threading
 import types
 from collections.abc import Container, Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
+from operator import ne
 from typing import Any
 
-from replaygate.replay.trajectory.dict_versions import watch
+from replaygate.replay.trajectory.dict_versions import version_reader
 from replaygate.replay.trajectory.imports import is_users
 
 _MOST_OBJECTS, _MOST_REFERENCES = 50_000, 150_000
 """Comparing more takes longer than a fork."""
-_DICTS_TOGETHER = 64
+_DICTS_TOGETHER = 128
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), types.CodeType})
-_FIXED = (tuple, frozenset, type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, property)
+_FIXED = (tuple, frozenset, type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, types.GenericAlias)
+_FIXED_MEMBERS = (property, classmethod, staticmethod)
 _NATIVE = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _TRANSPARENT = frozenset(
     """object type module function cell method builtin_function_or_method method-wrapper classmethod staticmethod
@@ -33,13 +35,20 @@ _TRANSPARENT = frozenset(
 
 
 class _Dicts:
-    """A few, so that only the neighbours of one that was written to are compared."""
+    """A few, so that one that was written to is soon found among them."""
 
     def __init__(self, dicts: list[dict[Any, Any]]) -> None:
-        self._dicts, self._copies, self._are_untouched = dicts, [one.copy() for one in dicts], watch(dicts)
+        self._dicts, self._copies = dicts, [one.copy() for one in dicts]
+        self._read_versions = version_reader(dicts)
+        self._versions = self._read_versions() if self._read_versions else ()
 
     def match(self) -> bool:
-        return self._are_untouched() or self._dicts == self._copies
+        if not self._read_versions:
+            return self._dicts == self._copies
+        if (versions := self._read_versions()) == self._versions:
+            return True
+        is_written = list(map(ne, versions, self._versions))
+        return list(compress(self._dicts, is_written)) == list(compress(self._copies, is_written))
 
 
 class Snapshot:
@@ -91,6 +100,8 @@ def _memos() -> Iterator[Any]:
     """What the standard library remembers of its own pure functions changes no result."""
     for module, name in (("re", "_cache"), ("re", "_cache2"), ("asyncio.coroutines", "_iscoroutine_typecache")):
         yield getattr(sys.modules.get(module), name, None)
+    for finder in sys.path_importer_cache.values():
+        yield getattr(finder, "_path_cache", None)
     if logging := sys.modules.get("logging"):
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             yield getattr(logger, "_cache", None)
@@ -122,7 +133,7 @@ def _is_passed_over(one: Any, classes_of: Container[str] | None) -> bool:
 def _may_change(one: Any) -> bool:
     if type(one) is types.FunctionType:
         return is_users(one.__code__.co_filename) or hasattr(one, "__wrapped__")
-    return type(one) not in _FIXED and not type(one).__name__.endswith("_descriptor")
+    return type(one) not in _FIXED + _FIXED_MEMBERS and not type(one).__name__.endswith(("_descriptor", "_tuplegetter"))
 
 
 def _is_transparent(kind: type) -> bool:

@@ -39,6 +39,7 @@ def test_a_clean_trial_hands_its_process_on(kind):
         ("flag = False", "flag", "globals()['flag'] = True"),
         ("box = collections.defaultdict(int, a=1)", "list(box)", "box.clear(); box[owner] = 1"),
         ("class Box: last = None", "Box.last", "Box.last = owner"),
+        ("class Box: make = classmethod(id)", "vars(Box)['make'].__doc__", "vars(Box)['make'].__doc__ = owner"),
         ("class Box: __slots__ = ['last']\nbox = Box()", "getattr(box, 'last', 0)", "box.last = owner"),
         ("", "getattr(get_owner, 'last', 0)", "get_owner.last = owner"),
         ("memo = functools.lru_cache(lambda text: text)", "memo.cache_info().currsize", "memo(owner)"),
