@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 
 from replaygate.ingest.scrubbing import names, values
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan, phrases
@@ -51,14 +51,12 @@ def in_dialogue(spoken: Sequence[str], *others: Iterable[str]) -> list[str]:
 
     Each comes once, unless a question is asked again or an answer given again.
     """
-    once = dict.fromkeys(spoken)
-    adjacent = set(pairwise(once))
-    again = [
-        text
-        for asked, answer in dict.fromkeys(pairwise(spoken))
-        if asked != answer and (asked, answer) not in adjacent and len(asked) + len(answer) < _LONGEST_REPEATED
-        for text in (asked, answer, "")
-    ]
+    once, turns, again = dict.fromkeys(spoken), [text for text, _ in groupby(spoken)], []
+    if len(turns) > len(once):
+        adjacent = set(pairwise(once))
+        for pair in dict.fromkeys(pairwise(turns)):
+            if pair not in adjacent and sum(map(len, pair)) < _LONGEST_REPEATED:
+                again += [*pair, ""]
     return [*again, *dict.fromkeys(chain(once, [""], *others))]
 
 

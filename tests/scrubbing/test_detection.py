@@ -42,7 +42,7 @@ MARKED = [
     '{"applicant": {"first": "«Heather»", "last": "«Hill»"}, "links": {"first": "Start", "last": "End"}}',
     (
         "Please give your full name, date of birth and account number.",
-        "1. «Zorblat» «Quorn»\n2. «3 May 1980»\n3. «88213094»",
+        "1. «Zorblat» «Quorn»\n2. «3 May 1980»\n3. «882130»",
     ),
     ("What is your username?", "«qzorblat»", "And your postcode?", "«m14 5tq»", "How many do you need?", "1500"),
     "This is Larkspur Home Goods. I'm Gold tier, flying Basic Economy from San Jose to New York.",
