@@ -19,10 +19,8 @@ def salvaged(kind: type[Message], body: bytes) -> bytes:
     """Raises DecodeError if the fault lies outside any text or record."""
 
     def parses(content: bytes, path: tuple[int, ...]) -> bool:
-        for number in reversed(path):
-            content = _field(number, _DELIMITED, content)
         try:
-            kind.FromString(content)
+            kind.FromString(enclosed(content, path))
         except DecodeError:
             return False
         return True
@@ -35,8 +33,9 @@ def salvaged(kind: type[Message], body: bytes) -> bytes:
         for found in fields:
             number, data = found.field_number, found.data
             if (field := descriptor.fields_by_number.get(number)) is None:
-                continue
-            if found.wire_type == _DELIMITED and field.type == field.TYPE_STRING:
+                if found.wire_type != _DELIMITED:  # One that is delimited may hold records under an obsolete number.
+                    continue
+            elif found.wire_type == _DELIMITED and field.type == field.TYPE_STRING:
                 data = data.decode(errors="replace").encode()
             elif found.wire_type == _DELIMITED and field.message_type and not parses(data, inner := (*path, number)):
                 data = (record if field.name in _RECORDS else mended)(field.message_type, data, inner)
@@ -51,6 +50,13 @@ def salvaged(kind: type[Message], body: bytes) -> bytes:
         return content if parses(content, path) else b""
 
     return mended(kind.DESCRIPTOR, body, ())
+
+
+def enclosed(content: bytes, path: tuple[int, ...]) -> bytes:
+    """A message that holds the content under these field numbers, the outermost first."""
+    for number in reversed(path):
+        content = _field(number, _DELIMITED, content)
+    return content
 
 
 def _field(number: int, wire_type: int, data: Any) -> bytes:

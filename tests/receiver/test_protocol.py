@@ -18,6 +18,7 @@ from opentelemetry.exporter.otlp.proto.http import log_exporter as http_logs
 from opentelemetry.exporter.otlp.proto.http import trace_exporter as http_traces
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
@@ -25,6 +26,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from replaygate.ingest import assembler, writer
 from replaygate.ingest.limits import MAX_RECORDS_PER_REQUEST, MAX_REQUEST_BYTES
+from replaygate.ingest.salvage import enclosed
 from support.otlp import START_NS, chat, logs, request, span, tool, trace_id
 from support.receiver import count, eventually, receiver_process, receiving
 
@@ -125,6 +127,32 @@ def test_empty_requests_succeed_and_so_does_the_path_of_langfuse(cli):
     assert count(cli, "runs") == 2
 
 
+def test_unknown_json_fields_are_ignored_but_the_other_signal_is_refused(cli):
+    beside = json.loads(json_request(json_span(1))) | {"result": {"of": "a proxy"}}
+    with receiving() as receiver:
+        assert receiver.post(b'{"hello": 1}', **JSON).status == 200
+        assert receiver.post(json.dumps(beside), **JSON).status == 200
+        assert receiver.post(json_request(json_span(2)), "/v1/logs", **JSON).status == 400
+    assert count(cli, "spans") == 1
+
+
+def test_records_under_the_obsolete_field_are_stored(cli):
+    def obsolete(record):
+        return enclosed(record, (1, 1000, 2))
+
+    def cut(body):
+        return body.replace(b"work", b"wo\xe2\x82")
+
+    record = LogRecord(trace_id=trace_id(1), span_id=(1).to_bytes(8), event_name="note")
+    with receiving() as receiver:
+        assert receiver.post(obsolete(span(1).SerializeToString())).body == b""
+        assert receiver.call(obsolete(record.SerializeToString()), "logs") == b""
+        assert receiver.call(cut(obsolete(span(2).SerializeToString()))) == b""
+        assert receiver.call(cut(request(span(3))) + obsolete(span(4).SerializeToString())) == b""
+        assert receiver.post(enclosed(b"\xff", (1, 1000))).status == 400
+    assert (count(cli, "spans"), count(cli, "logs")) == (4, 1)
+
+
 def test_records_without_ids_are_a_partial_success():
     nameless = span(1, 2)
     nameless.span_id = b""
@@ -166,20 +194,15 @@ def test_past_each_limit_comes_a_lasting_refusal_in_bounded_memory(cli):
 
 
 def test_protobuf_that_one_span_would_spoil_is_salvaged(cli):
-    def enclosed(content, *tags):
-        for tag in tags:
-            content = bytes([tag, len(content) & 127 | 128, len(content) >> 7]) + content
-        return content
-
     def nested(number, depth):
         value = (own := span(1, number)).attributes.add(key="deep").value
         for _ in range(depth):
             value = value.kvlist_value.values.add(key="k").value
-        return enclosed(own.SerializeToString(), 0x12, 0x12, 0x0A)
+        return enclosed(own.SerializeToString(), (1, 2, 2))
 
     cut = request(span(1), span(1, 2, {"note": "caf\N{EURO SIGN}"})).replace(b"\xe2\x82\xac", b"e\xe2\x82")
     with receiving() as receiver:
-        reply = receiver.call(cut + nested(3, 30) + nested(4, 40) + enclosed(b"\xff", 0x12, 0x12, 0x0A))
+        reply = receiver.call(cut + nested(3, 30) + nested(4, 40) + enclosed(b"\xff", (1, 2, 2)))
     assert ExportTraceServiceResponse.FromString(reply).partial_success.rejected_spans == 2
     notes = cli.sql("SELECT attributes ->> 'note' AS note, end_ns - start_ns AS ns FROM spans ORDER BY span_id")
     assert notes == [{"note": note, "ns": 1000} for note in (None, "cafe\N{REPLACEMENT CHARACTER}", None)]
