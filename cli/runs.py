@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import click
 
 from replaygate.cli.options import next_step, store_option
@@ -33,9 +36,17 @@ def command(where: str, limit: int, location: str) -> None:
 
 
 def _why_none(store: Store, tasks: TaskConfig) -> str:
+    from replaygate.ingest.receiver.journal import default_folder, numbered
+
     [(runs, spans)] = select(store, tasks, "SELECT (SELECT count(*) FROM runs), (SELECT count(*) FROM spans)")[1]
     if runs:
         return f"None of the {runs} runs matches; loosen --where."
+    journal = Path(os.environ.get("REPLAYGATE_JOURNAL") or default_folder(store))
+    if numbered(journal, "journal"):
+        return (
+            f"The store holds no runs yet, but spans wait in the journal {journal}; "
+            "if `replaygate serve` is not running, start it, and it recovers them."
+        )
     if spans:
         return f"None of the {spans} spans comes from a model, tool or agent; instrument the model client."
     return "The store holds no runs; send traces to `replaygate serve`, or use `replaygate import`."

@@ -1,11 +1,14 @@
 import logging
 import os
+import signal
 from pathlib import Path
 
 import click
 
 from replaygate.cli.options import EXISTING_FILE, next_step, store_option
 from replaygate.schemas.errors import UserError
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @click.command()
@@ -50,6 +53,9 @@ def command(
     location: str,
 ) -> None:
     """Receive OTLP until SIGTERM or Ctrl-C, then write everything out."""
+    # Loading takes a second. A signal that comes meanwhile waits until the receiver can answer it.
+    unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    click.get_current_context().call_on_close(lambda: signal.pthread_sigmask(signal.SIG_SETMASK, unblocked))
     # Read by gRPC as it loads; its own log would repeat our errors less clearly.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     import asyncio
@@ -79,4 +85,4 @@ def command(
     logging.getLogger("replaygate").setLevel(logging.INFO)
     tune_process()
     config = load_config()
-    asyncio.run(serve_until_signalled(Store(location, create=True), config, settings, ready))
+    asyncio.run(serve_until_signalled(Store(location, create=True), config, settings, ready, _STOP_SIGNALS))

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,8 @@ from replaygate.ingest.upkeep import Upkeep
 from replaygate.schemas.config import Config
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.views import publish_views
+
+Ready = Callable[[Address, Address], None]
 
 _HEALTH_SECONDS = 0.5
 
@@ -36,9 +38,7 @@ class Settings:
             self.access.tls.context()  # gRPC would report a bad certificate as a busy port.
 
 
-async def serve(
-    store: Store, config: Config, settings: Settings, ready: Callable[[Address, Address], None], stop: asyncio.Event
-) -> None:
+async def serve(store: Store, config: Config, settings: Settings, ready: Ready, stop: asyncio.Event) -> None:
     """Receive until `stop` is set, then write everything out. `ready` gets the gRPC and HTTP addresses."""
     async with AsyncExitStack() as started:
         backlog = Backlog(store, config, settings.journal or default_folder(store), settings.trace_timeout)
@@ -60,9 +60,11 @@ async def serve(
 
 
 async def serve_until_signalled(
-    store: Store, config: Config, settings: Settings, ready: Callable[[Address, Address], None]
+    store: Store, config: Config, settings: Settings, ready: Ready, signals: Collection[signal.Signals]
 ) -> None:
+    """The caller may have blocked the signals, so as to miss none before now."""
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, signals)
     await serve(store, config, settings, ready, stop)

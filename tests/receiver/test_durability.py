@@ -2,6 +2,9 @@ import errno
 import itertools
 import os
 import random
+import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +77,26 @@ def test_kills_under_load_lose_and_double_nothing(cli):
     restart()
     stored = {row["trace_id"]: row["n"] for row in cli.sql("SELECT trace_id, count(*) AS n FROM spans GROUP BY 1")}
     assert acknowledged <= stored.keys() and set(stored.values()) == {2}
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_the_start_ends_cleanly(cli, number):
+    acknowledged_then_killed(request(chat(1)))
+    words = ["-X", "importtime", "-m", "replaygate.cli", "serve", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "asyncio" in line)
+        process.send_signal(number)
+        process.communicate(timeout=60)
+    assert process.returncode == 0 and count(cli, "runs") == 1
+
+
+def test_runs_tells_of_spans_that_wait_in_the_journal(cli):
+    store()
+    assert "journal" not in cli("runs", status=2).output
+    acknowledged_then_killed(request(chat(1)))
+    assert "spans wait in the journal" in cli("runs", status=2).output
+    restart()
+    cli("runs")
 
 
 def test_a_crash_at_any_step_of_recovery_loses_and_doubles_nothing(cli, monkeypatch):
