@@ -23,18 +23,17 @@ _QUESTIONS = {
         |ticket number""",
     "secret": "your pin|your password|verification code|security code|digit code",
 }
-_ASKS = re.compile(r"\?|(?i:please|need|provide|enter)")
-_TURN = re.compile(r"\0|\n(?:Human|User|Customer|Caller|human|user): ")
-"""The start of another text, or of the user's line in a transcript."""
+_ASKS = re.compile(r"(?i)please|need|provide|enter")
+_USERS_LINE = re.compile(r"\n(?:Human|User|Customer|Caller|human|user): ")
 _WRAPPING = re.compile(
     r"(?:<\w+>\s*+"
     r"""|\{[^\0]{0,100}?["'](?:answer|text|message|input(?:\.value)?|content|response|reply)["']: ?["'])?"""
 )
-_ITEM = re.compile(
-    r"""(?i)(?:\d[.)] |(?:sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it's|it\u2019s|its|it is|that's"""
-    r"""|that is|that would be|it should be|here it is|here you go|i think|i'm|i am|and)\b|[\s,;.!:*#-]){0,12}+"""
-    r"""([^,;\n\0"<]++)"""
+_FILLER = (
+    "sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it['\u2019]?s|it is|that's|that is|that would be"
+    "|it should be|here it is|here you go|i think|i'm|i am|and"
 )
+_ITEM = re.compile(rf"""(?:[\s,;.!:*#-]++|\d[.)] |(?i:{_FILLER})\b){{0,12}}+([^,;\n\0"<]++)""")
 _CODE_LIKE = re.compile(r"[^\s\0]{0,30}?[\d_]|[A-Z]{2}")
 _ONE_WORD = re.compile(r"""([^\s\0"<]{4,64}+)(?<![.?])(?=[\0"<\n])""")
 _ANYWHERE = {
@@ -42,7 +41,7 @@ _ANYWHERE = {
     "postcode": re.compile(rf"(?<![\w$#.-])(?:{values.POSTCODE}(?![.,]?\d)|[a-z]{{1,2}}\d[a-z\d]? \d[a-z]{{2}}\b)"),
 }
 _RECENT = re.compile(r"20[2-9]\d")
-_LONGEST_QUESTION, _LONGEST_ANSWER, _LONGEST_REPEATED = 2000, 120, 2000
+_LONGEST_QUESTION, _LONGEST_ANSWER, _LONGEST_ASIDE, _LONGEST_REPEATED = 2000, 120, 50, 2000
 _MOST_TURNS, _MOST_ITEMS = 4, 4
 
 
@@ -61,21 +60,31 @@ def in_dialogue(spoken: Sequence[str], *others: Iterable[str]) -> list[str]:
 
 
 def _read(scan: Scan, end: int, role: str) -> None:
-    """A question stays open over a few texts, such as `One moment`, until it is answered or another is asked."""
+    """A question stays open over a few asides, such as `One moment` or a tool's call."""
     text, read_to = scan.text, scan.read_to
-    turn = _TURN.search(text, end, end + _LONGEST_QUESTION)
-    if not turn or (turn.end(), role) in scan.answered or not _ASKS.search(text, max(end - 100, 0), turn.end()):
+    stop, start = _end_of_turn(text, end)
+    if not start or (start, role) in scan.answered:
         return
-    scan.answered.add((turn.end(), role))
+    question = text[max(end - 100, 0) : stop]
+    if "?" not in question and not _ASKS.search(question):
+        return
+    scan.answered.add((start, role))
     for _ in range(_MOST_TURNS):
-        start = turn.end()
-        turn = _TURN.search(text, start, start + _LONGEST_QUESTION)
-        stop = turn.start() if turn else start + _LONGEST_QUESTION
+        stop, following = _end_of_turn(text, start)
         if stop == start or _read_answer(scan, start, min(stop, start + _LONGEST_ANSWER), role):
             break
-        if not turn or text.find("?", start, stop) >= 0:
+        is_aside = text[start] in "<{" or (stop - start < _LONGEST_ASIDE and "?" not in text[start:stop])
+        if not following or not is_aside:
             break
+        start = following
     scan.read_to = read_to
+
+
+def _end_of_turn(text: str, at: int) -> tuple[int, int]:
+    """Where it ends, and where the next text or the user's next line of a transcript begins; 0 if that is far."""
+    end = text.find("\0", at, at + _LONGEST_QUESTION)
+    stop = end if end >= 0 else at + _LONGEST_QUESTION
+    return line.span() if (line := _USERS_LINE.search(text, at, stop)) else (stop, end + 1)
 
 
 def _read_answer(scan: Scan, start: int, stop: int, role: str) -> bool:
