@@ -24,6 +24,7 @@ SHAPES = {
     "shuffled": "All spans of all runs shuffled",
     "500-steps": "Runs of 500 steps",
     "trace-per-turn": "A trace for each turn",
+    "turns-apart": "The same, with turns far apart",
 }
 _AT_ONCE = 16
 _LAP = b"fa57ed"
@@ -40,7 +41,7 @@ def build(conversations, folder, runs, shape="plain"):
     if shape == "500-steps":  # Far fewer runs, since each prompt repeats all the steps before it.
         chosen, runs = iter(lambda short=chosen: _long(short, 500), None), max(runs // 400, 1)
     traces = (_records(messages, number, rng, shape) for number, messages in zip(range(runs), chosen, strict=False))
-    records = _interleaved(traces, rng)
+    records = _turns_apart(traces, rng) if shape == "turns-apart" else _interleaved(traces, rng)
     if shape == "shuffled":
         rng.shuffle(records := list(records))
     Path(folder).mkdir()
@@ -121,7 +122,7 @@ def _records(messages, number, rng, shape):
     history, flattened, arguments = [], {}, {}
     for at, message in enumerate(messages):
         spoken = json.dumps(_genai(message), ensure_ascii=False, separators=(",", ":"))
-        if message["role"] == "user" and shape == "trace-per-turn" and 1 < at < len(messages) - 1:
+        if message["role"] == "user" and shape in ("trace-per-turn", "turns-apart") and 1 < at < len(messages) - 1:
             yield root()
             trace_id, root_id, began = rng.randbytes(16), rng.randbytes(8), now
         elif message["role"] == "assistant":
@@ -189,6 +190,15 @@ def _interleaved(traces, rng):
             yield record
         else:
             running[at : at + 1] = itertools.islice(traces, 1)
+
+
+def _turns_apart(conversations, rng):
+    """Hundreds of other conversations begin between two turns of one, so each turn meets stored ones."""
+    turns = []
+    for moment, records in enumerate(conversations):
+        for _, turn in itertools.groupby(records, lambda record: record.trace_id):
+            turns.append((moment := moment + rng.uniform(100, 400), list(turn)))
+    return (record for _, turn in sorted(turns, key=lambda timed: timed[0]) for record in turn)
 
 
 def _batches(records, limit):
