@@ -27,6 +27,8 @@ class Person:
         one_user = set.intersection(*(p.labelled - p.instructions - p.resources for p in portraits))
         if not is_common and (mostly_claimed or one_user):
             return False
+        if any(not portrait.resources.isdisjoint(self._value) for portrait in portraits):
+            return True
         signs = [portrait.signs(()) for portrait in portraits]
         return any(_disagree(own[sort] for own in signs) for sort in set(self._sorts.values()) - {NAME})
 

@@ -21,8 +21,10 @@ _USERS_OWN = re.compile(
     rf"(?:{_GAP}(?:id|number|no|name|e-?mail|phone)){{1,2}}(?: is)?{_GAP}{_TOKEN}"
 )
 _THIRD_PARTY = re.compile(
-    r"(?i)(?<!i'm )(?<!i am )(?<!this is )\b(?:dr|doctor|prof|nurse|my (?!\w*name)[a-z]+)[.,]?" rf"(?: <{_TOKEN}>)+"
+    rf"(?i)(?<!i'm )(?<!i am )(?<!this is )\b(?:dr|doctor|prof|nurse|my (?!\w*name)[a-z]+)[.,]?(?: <{_TOKEN}>)+"
 )
+_EXAMPLES = re.compile(r"(?i)(?:such as|e\.g\.|example)\S*\s*(?:.+\n?)*")
+"""To the end of the paragraph."""
 
 Signs = dict[str, set[str]]
 """For each sort of sign, the likenesses of its values: two spellings of one phone number are not two people."""
@@ -71,6 +73,9 @@ def _portrait(held: Held, traces: list[Trace]) -> Portrait:
         said[message.role].update(part.content for part in message.parts if part.type in ("text", "tool_definition"))
     texts = {text for trace in traces for text in texts_of(trace) if "pii_" in text}
     labels = {token: m[1].lower() for text in texts for m in _USERS_OWN.finditer(text) for token in tokens_in(m[0])}
+    instructions = said["system"] | said["tools"]
+    for token in _tokens(found for text in instructions for found in _EXAMPLES.findall(text)):
+        labels.pop(token, None)
     third_parties = _tokens(found for text in texts for found in _THIRD_PARTY.findall(text))
     sorts = {}
     # What only the agent says, such as a help line, is not about the user.
@@ -81,7 +86,7 @@ def _portrait(held: Held, traces: list[Trace]) -> Portrait:
         elif kind in _TELLING_KINDS and not (kind == NAME and token in third_parties):
             sorts[token] = kind
     resources = _tokens({text for trace in traces for span in trace.spans for text in (span.resource, span.scope)})
-    return Portrait(held, resources, _tokens(said["system"] | said["tools"]), _tokens(said["user"]), set(labels), sorts)
+    return Portrait(held, resources, _tokens(instructions), _tokens(said["user"]), set(labels), sorts)
 
 
 def _tokens(texts: Iterable[str]) -> set[str]:

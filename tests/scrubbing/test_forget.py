@@ -66,6 +66,7 @@ def erased(cli):
     "place",
     [
         {"system": HELP_LINE},
+        {"system": "Example:\nUser: my customer id is 100200"},
         {"reply": HELP_LINE},
         {"result": HELP_LINE},
         {"resource": {"cloud.account.id": "123456789012"}},
@@ -162,11 +163,18 @@ def test_the_output_says_what_was_kept_and_its_advice_erases_that(cli, stored):
     assert erased(cli) == [0, 1]
 
 
-def test_a_help_line_is_not_taken_for_a_person(cli, stored):
-    stored(*(talk(text, HELP_LINE) for text in WITH_PHONES))
-    assert "--all" in cli("forget", "0800 555 0199", status=2).output
+@pytest.mark.parametrize(
+    ("value", "talks"),
+    [
+        ("0800 555 0199", [talk(text, HELP_LINE) for text in WITH_PHONES]),
+        ("t-884412", [talk(text, resource={"tenant_id": "t-884412"}) for text in ONLY_ORDERS]),
+    ],
+)
+def test_a_value_of_the_deployment_is_not_taken_for_a_person(cli, stored, value, talks):
+    stored(*talks)
+    assert "--all" in cli("forget", value, status=2).output
     assert erased(cli) == []
-    cli("forget", "0800 555 0199", "--all")
+    cli("forget", value, "--all")
     assert erased(cli) == [0, 1, 2]
 
 
