@@ -62,6 +62,9 @@ class PythonAgent:
             self._warm.set()
         async with self._paced(), self._line_for(playback) as line:
             yield line
+        # It queues again, so that several trials are played and then several scored, while that code is cached.
+        async with self._starting:
+            pass
 
     @asynccontextmanager
     async def _paced(self) -> AsyncIterator[None]:
