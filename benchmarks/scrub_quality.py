@@ -22,38 +22,38 @@ LOCALES = ("en_US", "en_GB", "en_CA", "en_NZ", "de_DE", "fr_FR", "it_IT", "pt_PT
 # «kind» is an identifier, «kind:mask» one that Faker makes from a mask, and «+thing» a value that must stay.
 WITH_RECORDS = [
     [
-        "When does my pass run out?",
-        '{"membership": {"memberRef": "«id:GY######»", "memberName": "«first» «last»", "birthday": "«born»", '
-        '"postalAddress": "«street»", "mandateIban": "«iban»", "fee": «+price», "renews": "«+date»"}}',
-        "On «+date», «first». We'll write to «street» a month before.",
+        "Has my boiler service been booked?",
+        '{"job": {"jobRef": "«id:JB-######»", "householder": "«first» «last»", "siteAddress": "«street»", '
+        '"contactTel": "«phone»", "callOut": «+price», "due": "«+date»", "part": "«+sku»"}}',
+        "Yes, «first». An engineer comes to «street» on «+date», and rings «phone» first.",
     ],
     [
-        "{'ride': {'tripId': '«id:########-????»', 'rider': '«first» «last»', 'riderPhone': '«phone»', "
-        "'pickup': '«street»', 'fare': «+price», 'charged': '«card»', 'city': '«+city»'}}",
-        "The driver waited at «street» and tried «phone», so «+price» was charged.",
+        "{'enrolment': {'studentNo': '«id:########»', 'givenName': '«first»', 'familyName': '«last»', "
+        "'dateOfBirth': '«born»', 'campus': '«+city»', 'credits': «+count», 'feeAccount': '«iban»'}}",
+        "«first» «last» has «+count» credits. Fees are drawn from «iban».",
     ],
     [
-        '{"applicant": {"first": "«first»", "last": "«last»", "idNumber": "«ssn»", "contactEmail": "«email»"}, '
-        '"application_no": "«id:####/#####»", "employer": "«+company»", "term": «+count», "submittedFrom": "«ip»"}',
-        "Application «id:####/#####» for «first» «last» is approved over «+count» months.",
+        '{"columns": ["policy_no", "insured_name", "email", "premium"], '
+        '"rows": [["«id:??#######»", "«first» «last»", "«email»", «+price»]]}',
+        "Policy «id:??#######» costs «+price». I have written to «email».",
     ],
     [
-        "RMA: «id:RMA#######»\nCustomer: «first» «last»\nTel: «phone»\nItem: «+product» («+sku»)\nRefund: «+price»",
-        "Thanks for waiting, «first». «+price» is coming back for the «+product».",
+        "Login alert\nAccount holder: «first» «last»\nFrom: «ip»\nCard on file: «card»\nSSN: «ssn»\nDevice: «+product»",
+        "«first», was that you on the «+product»?",
     ],
 ]
 PROSE_ALONE = [
-    ["I booked for my colleague «first» «last» but the confirmation «id:??####» has my name on it."],
-    ["Nobody is home on «+date». Drop it at «street» and have the driver phone ahead on «phone»."],
-    ["That one expired. Charge «card» for the remaining «+price»."],
-    ["Good afternoon. «first» «last» writing about invoice «id:######», which I have paid from «iban»."],
-    ["To find the record I need a name and a date of birth.", "«last», «first». «born»"],
-    ["The form rejects my tax number «ssn» every time. Screenshots are coming from «email»."],
-    ["Can «first» «last» be a second driver? He lives with me at «street»."],
-    ["Allow «ip» through, it's the «+company» warehouse in «+city»."],
-    ["Please cancel everything for «first» «last» («phone»), subscription «id:########»."],
-    ["I was promised a callback by «first» on «+date» and nothing happened."],
-    ["How does the «+product» compare with «+sku»? I'd need «+count» by «+date»."],
+    ["The parcel was signed for by «first» «last», who does not live at «street»."],
+    ["My ex-husband «first» «last» is still on account «id:########» and I want him off it."],
+    ["I'd rather be texted on «phone» than written to at «email»."],
+    ["Who is the second guest, and when were they born?", "«first» «last», «born»"],
+    ["Put the deposit of «+price» on «card» and the rest on «iban» after «+date»."],
+    ["«first» «last» is collecting my prescription. Her ID says «ssn» if you need it."],
+    ["We've moved. It's now «street», and the old lease «id:??-#####» has ended."],
+    ["Somebody at «ip» keeps signing in, and we're only in «+city»."],
+    ["Your colleague «first» told me that the «+product» would be back by «+date»."],
+    ["Tell «first» that I'll be «+count» minutes late."],
+    ["Does «+company» still stock «+sku» in «+city», or only the «+product»?"],
 ]
 SLOT = re.compile("«(.*?)»")
 KINDS = {"first": "name", "last": "name", "born": "birth date", "ssn": "national id"}

@@ -26,7 +26,7 @@ def traces_from(document: Json) -> ExportTraceServiceRequest:
     for group in _list(document, *SPAN_LISTS):
         resource = request.resource_spans.add()
         _add_attributes(resource.resource.attributes, group.get("resource") or {})
-        for scoped in _list(group, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
+        for scoped in _list(_camel(group), "scopeSpans", "instrumentationLibrarySpans"):
             spans = _add_scope(resource.scope_spans, scoped).spans
             for span in _list(scoped, "spans"):
                 _fill_span(spans.add(), _camel(span))
@@ -38,7 +38,7 @@ def logs_from(document: Json) -> ExportLogsServiceRequest:
     for group in _list(document, *LOG_LISTS):
         resource = request.resource_logs.add()
         _add_attributes(resource.resource.attributes, group.get("resource") or {})
-        for scoped in _list(group, "scopeLogs", "scope_logs"):
+        for scoped in _list(_camel(group), "scopeLogs", "instrumentationLibraryLogs"):
             logs = _add_scope(resource.scope_logs, scoped).log_records
             for log in _list(scoped, "logRecords", "log_records"):
                 _fill_log(logs.add(), _camel(log))

@@ -1,44 +1,51 @@
-"""Finds values that are known only by their token: credentials, which are not kept, and what was forgotten."""
+"""Finds values that are known only by a keyed hash: credentials, which are not kept, and what was forgotten."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.names import is_other_word
+from replaygate.schemas.dates import DATE
+from replaygate.schemas.shapes import likeness
 from replaygate.schemas.tokens import Identifier, token_for
 
 _CHUNK = re.compile(r"""[^\s\0"`,:;=()\[\]{}<>]++""")
 _WORD = re.compile(r"[^\W_]++")
-_MOST_CHUNKS = 6
+_MOST_WORDS = 6
 
 
-def recalled(text: str, known: Iterable[Identifier], key: bytes) -> dict[str, Identifier]:
-    """Each such value that stands in the text, found by hashing whatever could be one."""
-    wanted = {identifier.token: identifier for identifier in known if identifier.value is None}
-    if not wanted:
+def recalled(text: str, known: Iterable[Identifier], key: bytes) -> dict[str, str]:
+    """Each such value that stands in the text, with its kind. Whatever could be one is hashed."""
+    if not (lost := [identifier for identifier in known if identifier.value is None]):
         return {}
-    candidates = {
-        chunk for chunk in set(_CHUNK.findall(text)) if not (chunk.isalpha() and is_other_word(chunk.lower()))
-    }
-    if any(identifier.kind != "secret" for identifier in wanted.values()):
-        candidates |= _phrases(text)
-    candidates |= {candidate.strip(".!?*'") for candidate in candidates}
-    return {value: wanted[token] for value in candidates if (token := token_for(value, key)) in wanted}
+    kinds: dict[str, str] = {}
+    erased = _likenesses(lost)
+    for kind in {identifier.kind for identifier in lost} - {"secret"}:
+        kinds |= {value: kind for value in _candidates(text, kind) if likeness(value, kind, key) in erased}
+    if secrets := {identifier.token for identifier in lost if identifier.kind == "secret"}:
+        kinds |= {value: "secret" for value in _candidates(text, "secret") if token_for(value, key) in secrets}
+    return kinds
 
 
-def still_forgotten(found: Iterable[Identifier], known: Iterable[Identifier]) -> dict[str, Identifier]:
+def still_forgotten(found: Collection[Identifier], known: Iterable[Identifier]) -> dict[str, Identifier]:
     """What was forgotten stays so, even if it turns up again in its conversation, and in another spelling."""
-    erased = {_likeness(identifier) for identifier in known if identifier.value is None} - {""}
-    return {i.token: replace(i, value=None) for i in found if _likeness(i) in erased} if erased else {}
+    erased = _likenesses(identifier for identifier in known if identifier.value is None)
+    return {i.token: replace(i, value=None) for i in found if _likenesses([i]) & erased} if erased else {}
 
 
-def _likeness(identifier: Identifier) -> str:
-    return identifier.shape.partition("~")[2]
+def _likenesses(identifiers: Iterable[Identifier]) -> set[str]:
+    return {identifier.shape.partition("~")[2] for identifier in identifiers} - {""}
 
 
-def _phrases(text: str) -> set[str]:
-    """Dates and addresses have several words, and a name may be typed in any case."""
-    spans = [chunk.span() for chunk in _CHUNK.finditer(text)]
-    runs = {text[start:end] for at, (start, _) in enumerate(spans) for _, end in spans[at : at + _MOST_CHUNKS]}
-    return runs | {spelling for word in set(_WORD.findall(text)) for spelling in (word, word.title(), word.upper())}
+def _candidates(text: str, kind: str) -> set[str]:
+    if kind == "birth_date":
+        return {date[0] for date in DATE.finditer(text)}
+    chunks = {chunk for chunk in set(_CHUNK.findall(text)) if not (chunk.isalpha() and is_other_word(chunk.lower()))}
+    bare = {chunk.strip(".!?*'#") for chunk in chunks}
+    if kind == "secret":
+        return chunks | bare
+    if kind in ("name", "email"):
+        return bare.union(_WORD.findall(text))
+    words = [word.span() for word in _WORD.finditer(text)]
+    return bare.union(text[start:end] for at, (start, _) in enumerate(words) for _, end in words[at : at + _MOST_WORDS])

@@ -101,8 +101,7 @@ class Scrubber:
         text = passage.text
 
         given = {identifier.value: identifier for identifier in known if identifier.value}
-        given |= recalled(text, known, self._key)
-        kinds = {value: identifier.kind for value, identifier in given.items()}
+        kinds = recalled(text, known, self._key) | {value: identifier.kind for value, identifier in given.items()}
         located = scan.found
         if exempt or self._exempts:
             located = [

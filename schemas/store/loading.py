@@ -74,6 +74,11 @@ def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
     """The value of each token that the vault still holds."""
     vault = store.keys.vault
 
+    def held_by(segment: Segment, rows: pa.Table, numbers: pa.Array) -> dict[str, str]:
+        holders = revisions_in(rows.take(pc.unique(numbers)))
+        whole = read_rows(store.files, segment, "vault", holders).to_pylist() if holders else []
+        return values_by_token(identifier for row in whole for identifier in identifiers_from(row, vault))
+
     def read(manifest: Manifest) -> dict[str, str]:
         values: dict[str, str] = {}
         missing = pa.array(list(tokens), pa.string())
@@ -81,13 +86,15 @@ def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
             if not len(missing):
                 break
             rows = read_table(store.files, segment, "vault", ["trace_id", "revision", "tokens"])
-            held = rows["tokens"].combine_chunks()
-            # Of the runs that hold a token, the first is enough.
-            positions = pc.index_in(missing, held.flatten())
-            if holders := revisions_in(rows.take(pc.unique(held.value_parent_indices().take(positions.drop_null())))):
-                for row in read_rows(store.files, segment, "vault", holders).to_pylist():
-                    values |= values_by_token(identifiers_from(row, vault))
-            missing = missing.filter(positions.is_null())
+            listed = rows["tokens"].combine_chunks()
+            held, owners = listed.flatten(), listed.value_parent_indices()
+            # Of the runs that hold a token, the first is enough, unless that run was forgotten.
+            first = pc.index_in(missing, held)
+            values |= held_by(segment, rows, owners.take(first.drop_null()))
+            if erased := [token for token in missing.filter(first.is_valid()).to_pylist() if token not in values]:
+                values |= held_by(segment, rows, owners.filter(pc.is_in(held, pa.array(erased))))
+            still = pa.array([token for token in erased if token not in values], pa.string())
+            missing = pa.concat_arrays([missing.filter(first.is_null()), still])
         return values
 
     return store.consistently(read)

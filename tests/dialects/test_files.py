@@ -45,6 +45,7 @@ FILES = {
     "tempo": JSONL.replace(b"resourceSpans", b"batches")
     .replace(b"scopeSpans", b"instrumentationLibrarySpans")
     .replace(b'"scope"', b'"instrumentationLibrary"'),
+    "obsolete names": JSONL.replace(b"scopeSpans", b"instrumentation_library_spans"),
     "protobuf": b"".join(PROTOBUFS),
     "gzipped protobuf": gzip.compress(b"".join(PROTOBUFS)),
     "frames": framed(PROTOBUFS),

@@ -150,6 +150,12 @@ def test_forget_refuses_what_is_ambiguous_or_unknown(cli, send, value):
     assert None not in in_vault()
 
 
+def test_a_value_is_still_restored_when_its_first_holder_is_forgotten(cli, send):
+    send(chat(1, ADA), chat(2, BOB))
+    cli("forget", "ada@mail.org")
+    assert cli("rehydrate", requests(cli)[1]).stdout.strip() == BOB
+
+
 def test_forget_only_one_value(cli, send):
     send(chat(1, ADA))
     cli("forget", "--only", "ada@mail.org")
@@ -238,7 +244,7 @@ def test_a_credential_is_removed_from_turns_of_other_writes_and_not_kept(send, s
 
 
 def test_what_was_forgotten_is_not_written_in_clear_by_a_later_turn(cli, send):
-    record = '{"last_name": "Zorblat", "customer_id": "771204", "dob": "4 June 1975", "email": "z@mail.org"}'
+    record = '{"last_name": "Zorblat", "customer_id": "771204", "dob": "1975-06-04", "email": "z@mail.org"}'
     send(turn(1, record, "Shall I erase this?"))
     cli("forget", "z@mail.org")
     send(turn(2, "Yes", "Goodbye, zorblat. We have erased 771204 and 4 June 1975."))
