@@ -6,9 +6,10 @@ from functools import lru_cache
 
 from replaygate.ingest.scrubbing import values
 from replaygate.ingest.scrubbing.forms import is_in_series
+from replaygate.ingest.scrubbing.lookalikes import is_source, is_status
 from replaygate.ingest.scrubbing.names import looks_like_name
 from replaygate.ingest.scrubbing.outline import Scope, outline
-from replaygate.ingest.scrubbing.roles import role_of, subject_of, words_of
+from replaygate.ingest.scrubbing.roles import SECRET_ROLES, role_of, subject_of, words_of
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
 from replaygate.schemas.shapes import series_of
@@ -79,7 +80,7 @@ class Fields:
         value = _VALUE.match(text, end)
         assert value is not None
         if (group := value.lastindex) is None:
-            if not quoted and end >= scan.read_to:
+            if not quoted and end >= scan.read_to and not is_source(text, value.end(), role):
                 values.read_unquoted(scan, value.end(), {"bare_name": "person", "bare_id": "serial"}.get(role, role))
         elif group < 4:
             self._take(scan, end, role, *value.span(group))
@@ -92,13 +93,13 @@ class Fields:
             scan.read_to = read_to
 
     def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
-        if end - start > _LONGEST_VALUE and role not in ("secret", "token", "cookie"):
+        if end - start > _LONGEST_VALUE and role not in SECRET_ROLES:
             return
         if _NESTED.search(scan.text, start, end + 1):
             return  # JSON within JSON, whose own keys are read in their turn.
         if role in _CONTEXTUAL:
             role = self._in_context(scan, key_end, role, scan.text[start:end])
-        if role in values.TAKERS:
+        if role in values.TAKERS and (role in ("working", "kept") or not is_status(scan.text[start:end])):
             values.TAKERS[role](scan, start, end)
 
     def _take_keys(self, scan: Scan, key_end: int, start: int) -> None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
 
 from replaygate.ingest.scrubbing.folding import is_unspaced, narrowed, plain, words_only
+from replaygate.ingest.scrubbing.lookalikes import is_ordinary
 from replaygate.ingest.scrubbing.roles import words_before
 from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, TITLES, UNITS, is_word
@@ -23,6 +24,8 @@ _WORD_BACKWARDS = re.compile(r"(?: ,| \.|[ _.])([^\W\d_]+)")
 _OPENING_BACKWARDS = re.compile(r"""[ *"'(\[>#-]*+(?:[\0\n.!?:{\[]|(?<=["']) ?,|$)""")
 _DAY_NEARBY = re.compile(r"\d(?:st|nd|rd|th)?(?: of)? $|\b(?:in|of|until|since|early|late|mid|next|last)[ -]$")
 _KEY_END = re.compile(r"""["'] ?:|=""")
+_QUOTED_KEY_END = re.compile(r"""["'] ?:""")
+_FIELD_NAME = re.compile(r"[A-Za-z_. -]+\d?")
 _NUMBER_GOES_ON = re.compile(r"[.:/-]\d|,\d{3}(?!\d)|%| ?([A-Za-z]+)")
 _NUMBER_BEGAN = re.compile(r" ?[$€£¥₹]|[.:/-]\d|-[ :\[,]")
 _OWNERS = PEOPLE | RECORDS
@@ -30,6 +33,8 @@ _OWNERS = PEOPLE | RECORDS
 
 def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: Iterable[Finding] = ()) -> list[Finding]:
     """`kinds` gives each known value's kind. Case, accents and separators may differ."""
+    if "secret" in kinds.values():
+        kinds = _worth_seeking(scan.text, kinds, located := list(located))
     known: dict[bytes, _Known] = {}
     for value, kind in kinds.items():
         own, derived = _known(value, kind)
@@ -64,6 +69,12 @@ def occurrences(scan: Scan, narrow: bytes, kinds: Mapping[str, str], located: It
     return found
 
 
+def _worth_seeking(text: str, kinds: Mapping[str, str], located: Iterable[Finding]) -> dict[str, str]:
+    """A password that is a word goes only where it stands, unless it is also somebody's name or id."""
+    sought = {text[start:end]: kind for start, end, kind in located if kind != "secret"}
+    return sought | {value: kind for value, kind in kinds.items() if kind != "secret" or not is_ordinary(value)}
+
+
 class _Known:
     __slots__ = ("is_distinctive", "kind", "offset", "pattern", "value")
 
@@ -75,7 +86,9 @@ class _Known:
         self.pattern = core + b" " if core and spaced and (kind != "secret" or len(value) > 3) else b""
         self.offset = folded.find(core)
         """From the value to its first word."""
-        if value.isalpha():
+        if kind == "secret":
+            self.is_distinctive = not _FIELD_NAME.fullmatch(value) and len(core) > 3 and not value.isdigit()
+        elif value.isalpha():
             self.is_distinctive = not (value.islower() or _could_be_other(value))
         else:
             self.is_distinctive = len(core) > 3 and not value.replace(".", "", 1).isdigit()
@@ -128,6 +141,8 @@ def _is_meant(scan: Scan, start: int, end: int, kind: str, known: Mapping[bytes,
         return _is_number_meant(scan, start, end)
     if kind == "name":
         return _is_name_meant(scan, start, end, known)
+    if kind == "secret" and _FIELD_NAME.fullmatch(spelling) and _QUOTED_KEY_END.match(scan.text, end):
+        return False
     return len(spelling) > 3 and not is_word(plain(spelling))
 
 

@@ -12,12 +12,14 @@ _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")
 
 # By the key's last words, joined. A role is a kind of identifier, or says what the value has to prove:
-# `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret, `key` a random one.
+# `person` a name or an id, `record` a code, `serial` a long code, `token` a long secret, `key` a random one,
+# `credential` one that is not a word.
 _ENDINGS = {
     "secret": """password passwd pwd passphrase passcode secret apikey accesskey secretkey privatekey signingkey
-        accountkey encryptionkey subscriptionkey licensekey authorization credential cvv cvc securitycode pin
+        accountkey encryptionkey subscriptionkey licensekey cvv cvc securitycode
         pincode otp totp verificationcode securityanswer accesstoken refreshtoken authtoken authorizationtoken idtoken
         apitoken bearertoken sessiontoken securitytoken csrftoken passwordhash""",
+    "credential": "authorization credential pin",
     "cookie": "cookie",
     "key": "key",
     "token": "token auth bearer jwt signature sig",
@@ -41,6 +43,7 @@ _ENDINGS = {
     "postcode": "zip zipcode postcode postalcode postal eircode",
     "birth_date": "dob birthdate birthdt birthdatetime dtbirth dateofbirth birthday born bornon",
 }
+SECRET_ROLES = ("secret", "credential", "token", "cookie")
 _ROLES = {ending: role for role, endings in _ENDINGS.items() for ending in endings.split()}
 _ID_WORDS = words("id uuid guid identifier")
 _NUMBER_WORDS = words("number no num nr ref reference code")
@@ -88,7 +91,7 @@ def role_of(key: str) -> str | None:
     if role := _by_ending(own) or (_by_ending(own[:-1]) if last in _NUMBER_WORDS | _ID_WORDS else None):
         if last in _NUMBER_WORDS and role == "record":
             return "id"
-        if last in _ID_WORDS and role in ("address", "secret", "token", "key", "email"):
+        if last in _ID_WORDS and role in ("address", "secret", "credential", "token", "key", "email"):
             return "serial"
         return None if role == "address" and before in _MACHINES and "." in key else role
     if last in _ID_WORDS or last in _NUMBER_WORDS:

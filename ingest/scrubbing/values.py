@@ -6,7 +6,8 @@ from functools import partial
 
 from replaygate.ingest.scrubbing import names
 from replaygate.ingest.scrubbing.folding import is_unspaced
-from replaygate.ingest.scrubbing.roles import words_of
+from replaygate.ingest.scrubbing.lookalikes import UNPRONOUNCEABLE, is_ordinary
+from replaygate.ingest.scrubbing.roles import SECRET_ROLES, words_of
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
 from replaygate.schemas.dates import DATE
@@ -30,8 +31,8 @@ _UNQUOTED = {
         "address street": r"(?=[^\n\0]{0,40}\d)[\dA-Z]"
         r"(?:(?!,? (?:and|but|so|with|which|since|because|if|for|from|to|please|I|my|in|is|instead|now|by|until)\b)"
         r"[^\n\0\"&<|.!?;*]|(?<=\b[A-Za-z]{2})\.|(?<=\b[A-Za-z]{3})\.(?= ?[\d,])){5,120}",
-        "secret token key cookie": r"(?:(?:Bearer|Basic|Token) )?"
-        r"(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*])",
+        "secret credential token key cookie": r"(?:(?:Bearer|Basic|Token) )?"
+        r"(?:[^\s\0\"'`,;&<)}\]]|[,;&)](?=[^\s\0\"'])(?!\w+=)){1,4096}(?<![.*:])",
     }.items()
     for role in roles.split()
 }
@@ -53,7 +54,6 @@ _AND = re.compile(r"""["'*`]*+(?:, ?(?:and |or )?| and | or | & )["'*`#]*+""")
 _ADDRESS_PIECE = re.compile(
     r"\d{1,4}, [^,\n\d]++|[^,\n\s\d][^,\n\d]*+, \d{1,3}\w?(?![^,\n ])[^,\n]*(?<!\s)|[^,\n\s][^,\n]*(?<!\s)"
 )
-_UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{5}|^[^AEIOUY]{4}|Q[^U]|[JV][^AEIOUYS]")
 _GROUPED = re.compile(r"(?:[A-Z]{2,4} )?\d+(?: \d+)+")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z\d+/]{20,}=*")
 _TOWN_AND_POSTCODE = re.compile(rf"(?:^|[^\d\s] )({POSTCODE}|\d{{4,6}}\b)")
@@ -83,11 +83,7 @@ def read_unquoted(scan: Scan, start: int, role: str) -> None:
         value, count = match[1], len(scan.found)
         if role in ("id", "record", "serial", "card", "national_id") and not _fits_prose(scan, match, role):
             return
-        if (
-            role in ("secret", "token", "cookie")
-            and value.isalpha()
-            and (_is_common(value) or text[match.end()] == " ")
-        ):
+        if role in SECRET_ROLES and value.isalpha() and (_is_common(value) or text[match.end()] == " "):
             return
         TAKERS[role](scan, *match.span(1))
         if len(scan.found) == count or role not in ("id", "record") or not (more := _AND.match(text, match.end())):
@@ -104,7 +100,7 @@ def _fits_prose(scan: Scan, match: re.Match[str], role: str) -> bool:
         ):
             return False
         return role != "record" or not (len(value) == 4 and value[:2] in ("19", "20"))
-    if value.isalpha() and scan.is_shouted(match.start()) and not _UNPRONOUNCEABLE.search(value):
+    if value.isalpha() and scan.is_shouted(match.start()) and not UNPRONOUNCEABLE.search(value):
         stated = role == "id" and scan.text.endswith((" IS ", ": "), 0, match.start())
         return stated and is_code(value) and not names.is_other_word(value.lower())
     return is_code(value.replace(" ", "")) or (role == "id" and "_" in value)
@@ -209,6 +205,11 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
             scan.add(start, end, "secret")
 
 
+def _take_credential(scan: Scan, start: int, end: int) -> None:
+    if not is_ordinary(scan.text[start:end]):
+        TAKERS["secret"](scan, start, end)
+
+
 def _take_key(scan: Scan, start: int, end: int) -> None:
     if _RANDOM.fullmatch(scan.text, start, end):
         scan.add(start, end, "secret")
@@ -237,6 +238,7 @@ TAKERS: dict[str, Taker] = {
     "likely_name": names.take_if_likely,
     "person": _take_person,
     "cookie": _take_cookie,
+    "credential": _take_credential,
     "key": _take_key,
     "email": _take_email,
     "address": take_address,

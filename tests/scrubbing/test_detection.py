@@ -98,6 +98,12 @@ MARKED = [
     "YOUR REFUND ISSUED. THE PAYMENT METHOD STANDS. WELCOME ABOARD! YOUR RESERVATION «QWKZPT» IS CONFIRMED.",
     "name,notes\n«Thandiwe» «Dlamini»,paid by «4111111111111111» for «a@b.org»\n«Eir» «Dahl»,ok",
     '{"accounts": {"«chk4410»": {"note": "try «415-555-0178»"}, "«sav9921»": {"balance": 4410}}}',
+    "def open(host, password=fallback_password):\n    self.api_key = api_key\n    secret = vault\napi_key = settings",
+    'access_token: Optional[str] = None\npassword: bytes\nsecret = os.environ["APP"]\nsurname = forms.CharField()',
+    "connect(password=args.pw, credentials=s3_credentials)\nprivate_key: RSAPrivateKey\nDB_PASSWORD=$ROOT_PW",
+    '{"errors": {"surname": "must not be blank", "street": "Not Provided", "password": "too weak", "dob": "missing"}}',
+    '{"authorization": "DECLINED", "credentials": "include", "pin": "top-right", "last_name": "«Too»"}',
+    "Passenger: «Okonkwo»(adult)\norder_id=«KX41ZZ»[paid]\nuser_id=«jo_data_77»",
 ]
 
 
@@ -118,8 +124,12 @@ def test_identifiers_go_and_working_values_stay(marked):
         "GET /v1?api_key=«9f8e7d6c»&page=2 «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln»",
         "-----BEGIN RSA PRIVATE " + "KEY-----\n«MIIBOgIBAAJBAKj34\nGkxFhD90vcNLYL»\n-----END RSA PRIVATE KEY-----",
         "curl -u admin:«hunter22» --token «abcdef12» -H 'X: Basic «dXNlcjpwYXNzd29yZA==»' in Basic Economy",
+        "image: grafana:11\nADMIN_PASSWORD: «grafana»\nsecret_key = '«pencil»'\nimport pencil",
+        '{"client_secret": "«stale_grant_xq»", "stale_grant_xq": true, "note": "was «stale_grant_xq»"}',
+        "password=«tiger4lily» ok\npassword: «swordfish», user: me\npassword = «blue_heron»\nIt is «swordfish».",
+        "PASSWORD=«my_secret»\n/in?password=«old_token»&a=1\npassword: «SuperSecret»\npwd=«aB(x9)k2»\nsecret: «top_key»",
     ],
-    ids=range(6),
+    ids=lambda text: text[:20],
 )
 def test_credentials_are_removed_and_not_kept(text):
     [result], values = scrubbed(unmarked(text))
