@@ -71,7 +71,7 @@ def spelled_like(token: str, value: str, spelling: str) -> str | None:
 
 def as_number(token: str, quote: str) -> str:
     """The token in place of a bare number, among strings that are delimited by `quote`."""
-    escape = "\\" * len(quote) + ("u003e" if quote.endswith('"') else "x3e")
+    escape = "\\" * len(quote) + "u003e"  # Python reads it too, and a repr may stand within JSON.
     return f"{quote}{token[:-1]}{escape}{quote}"
 
 

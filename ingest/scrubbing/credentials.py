@@ -17,6 +17,8 @@ _PATTERNS = {
     r"--(?:password|token|api-key|secret) ": r"--(?:password|token|api-key|secret) [\"']?([^\s\0\"'$<-][^\s\0\"']{5,})",
     r"/services/T|/webhooks/": r"/(?:services/T\w+/B\w+|webhooks/\d+)/([\w-]{16,})",
 }
+_COMMAND = re.compile(r"(?:(mysql|mariadb)[^\n\0;|&]*|sshpass|(?:docker|podman) login[^\n\0;|&]*) -p$")
+_ARGUMENT = re.compile(r"""["']?(?!\$)([^\s\0"'`]++)""")
 
 
 def _read(scan: Scan, end: int, pattern: re.Pattern[str]) -> None:
@@ -27,4 +29,14 @@ def _read(scan: Scan, end: int, pattern: re.Pattern[str]) -> None:
             return
 
 
-CUES = [Cue(trigger, _read, re.compile(pattern)) for trigger, pattern in _PATTERNS.items()]
+def _read_short_option(scan: Scan, end: int, _: None) -> None:
+    """To most other commands, `-p` is a port or a path."""
+    command = _COMMAND.search(scan.text, max(end - 200, 0), end)
+    if command and (password := _ARGUMENT.match(scan.text, end + (command[1] is None and scan.text[end] == " "))):
+        scan.add(*password.span(1), "secret")
+
+
+CUES = [
+    *(Cue(trigger, _read, re.compile(pattern)) for trigger, pattern in _PATTERNS.items()),
+    Cue(" -p", _read_short_option),
+]

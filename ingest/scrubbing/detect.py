@@ -5,13 +5,26 @@ import threading
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
-from replaygate.ingest.scrubbing import answers, credentials, fields, forms, names, numerals, prose, streets, tables
+from replaygate.ingest.scrubbing import (
+    answers,
+    credentials,
+    fields,
+    forms,
+    lists,
+    names,
+    numerals,
+    prose,
+    queries,
+    streets,
+    tables,
+    validation,
+)
 from replaygate.ingest.scrubbing.folding import narrowed
 from replaygate.ingest.scrubbing.roles import LAST_WORDS, role_of, words_of
 from replaygate.ingest.scrubbing.scan import Cue, Reader, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
 
-_JSON_KEY, _OTHER_KEY, _HEADER, _FIRST_CUE = range(4)
+_JSON_KEY, _OTHER_KEY, _FIRST_CUE = range(3)
 _IN_WORDS = frozenset(byte for byte in range(256) if byte > 127 or chr(byte).isalnum())
 
 
@@ -28,7 +41,7 @@ class Detector:
     def scan(self, text: str, narrow: bytes) -> Scan:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
         engine, scan = self._engine, Scan(text)
-        keys, cues = fields.Fields(self._role), engine.cues
+        keys, cues = fields.Fields(self._role), self._cues
         for end, number in engine.hits(narrow):
             if number >= _FIRST_CUE:
                 if end > scan.read_to:
@@ -37,10 +50,8 @@ class Detector:
                         read(scan, end, detail)
             elif number == _JSON_KEY:
                 keys.read_json(scan, end)
-            elif number == _OTHER_KEY:
-                keys.read(scan, end)
             else:
-                tables.read(self._role, scan, end)
+                keys.read(scan, end)
         for pattern in self._patterns:
             start = 1
             for piece in text[1 : len(narrow)].split("\0"):
@@ -54,6 +65,14 @@ class Detector:
     def _engine(self) -> "_Engine":
         return _compiled(self._last_words)
 
+    @cached_property
+    def _cues(self) -> dict[int, tuple[int, Reader, Any]]:
+        """A cue whose detail is `role_of` also gets to know the user's keys."""
+        return {
+            number: (back, read, self._role if detail is role_of else detail)
+            for number, (back, read, detail) in self._engine.cues.items()
+        }
+
     def _configured_role(self, key: str) -> str | None:
         own = words_of(key)
         return next(filter(None, (self._own_roles.get(own[cut:]) for cut in range(len(own)))), None) or role_of(key)
@@ -65,7 +84,7 @@ class _Engine:
     def __init__(self, last_words: frozenset[str]) -> None:
         from hyperscan import HS_FLAG_CASELESS, Database
 
-        patterns = [(tables.TRIGGER.encode(), _HEADER, 0), (fields.TRIGGER.encode(), _OTHER_KEY, 0)]
+        patterns = [(fields.TRIGGER.encode(), _OTHER_KEY, 0)]
         literals = []
         self.cues: dict[int, tuple[int, Reader, Any]] = {}
         """Each with how far back from its end no letter or digit may stand, if it has to begin a word."""
@@ -99,7 +118,8 @@ class _Engine:
 
 
 def _cues() -> list[Cue]:
-    return [*forms.CUES, *numerals.CUES, *streets.CUES, *credentials.CUES, *prose.cues(), *answers.CUES, *names.cues()]
+    readers = (tables, lists, queries, validation, forms, numerals, streets, credentials)
+    return [*(cue for reader in readers for cue in reader.CUES), *prose.cues(), *answers.CUES, *names.cues()]
 
 
 _compiled = cache(_Engine)

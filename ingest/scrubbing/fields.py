@@ -1,39 +1,53 @@
 """Finds values under telling keys and labels: in JSON, reprs, URLs, YAML, XML, headers and Markdown lists."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from replaygate.ingest.scrubbing import values
+from replaygate.ingest.scrubbing.columns import WITHOUT_CONTEXT
 from replaygate.ingest.scrubbing.forms import is_in_series
-from replaygate.ingest.scrubbing.lookalikes import is_source, is_status
+from replaygate.ingest.scrubbing.lookalikes import is_status
 from replaygate.ingest.scrubbing.names import looks_like_name
 from replaygate.ingest.scrubbing.outline import Scope, outline
-from replaygate.ingest.scrubbing.roles import SECRET_ROLES, role_of, subject_of, words_of
+from replaygate.ingest.scrubbing.roles import SECRET_ROLES, RoleOf, role_of, subject_of, words_of
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
 from replaygate.schemas.shapes import series_of
 
 TRIGGER = (
-    r"""(?:[A-Za-z\x80-\xff\x02][ _]?\d|[\x80-\xff\x02])"?:|[\w\x80-\xff\x02](?:["'*]{0,2} :|['*]\*?:|["']? ?=|>)"""
+    r"""(?:[A-Za-z\x80-\xff\x02][ _]?\d|[\x80-\xff\x02])"?:|[a-z]\.\d\d?":"""
+    r"""|[\w\x80-\xff\x02](?:["'*]{0,2} :|['*]\*?:|["']? ?=|(?:["']\] ?|\])=|>)"""
 )
 """The ends of keys, apart from `word":` and `word:`, which are so frequent that only telling words trigger them."""
 
-_KEY_BACKWARDS = re.compile(r"""[:=\uff1a] ?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
+_KEY_BACKWARDS = re.compile(r"""[:=\uff1a] ?\]?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
 _INNER = r"""(?![\s,}\])>/;.:"'\0])"""
 _STRING = (
     rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER})*+)"?"""
     rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER})*+)'?)"""
 )
 _NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]|["'] ?:""")
-_VALUE = re.compile(rf"""[ \t*`]*+(?:{_STRING}|(-?\d[\d.]*+)(?=\s*+[,}}\]])|([\[{{]))?""")
+_NUMBER = r"((?<=\()\d{4}, ?\d\d?, ?\d\d?|-?\d[\d.]*+(?=\s*+[,}\]]))"
+_VALUE = re.compile(rf"[ \t*`]*+(?:{_STRING}|{_NUMBER}|([\[{{]))?")
+_WRAPPER = re.compile(
+    r"""(?:new )?(?:\w++\.)?(?i:uuid|objectid|(?:iso)?date|datetime|timestamp|secretstr|decimal|(?:number)?long)\("""
+    r"""(?=["'\d])|(?:(?i:date) |[bN]|> ?)(?=["'])"""
+    r"""|(?<=\{)\s*+["'](?:[SN]S?|(?:string|integer|timestamp)Value|equals"""
+    r"""|\$(?:date|oid|uuid|number\w++|eq|ne|in))["'] ?:"""
+)
+"""What only gives a value's type, or compares with it."""
+_DATE_PARTS = re.compile(r"[^{}\0]{0,120}+")
+_DATE_PART = re.compile(r"""(?i:day|month|year)["']? ?: ?["']?(\d++|[A-Z][a-z]++(?=["']))""")
 _ONE_WORD = {
     "id": re.compile(r' ?"#?([A-Za-z_-]{0,40}+\d[\w-]{0,80}+)(?<=\w{3})"[,}]'),
     "birth_date": re.compile(r' ?"(\d{4}-\d\d-\d\d)"'),
     "name": re.compile(r' ?"([A-Z][a-z]{1,40}+)"[,}]'),
 }
 _ITEM = re.compile(rf"""\s*+(?:{_STRING}|(-?\d[\d.]*+)|null|None)\s*+,?""")
-_NAMED_BACKWARDS = re.compile(r""":["']eulav["']\s*,["']([^"']+)["'] ?:["'](?:yek|eman|dleif|lebal|metsys|epyt)["']""")
+_NAMING_FIELDS = words("field field_name fieldName column attribute property label element selector")
+_NAMING_VALUES = _NAMING_FIELDS | words("key name path system type")
+_WIDGET = re.compile(r"(?i)(?:\W++(?:input|field|text ?box|box))++\W*+$")
 _OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "street", "national_id", "postcode"}
 _OF_THINGS = words("""sku price description arguments args parameters input function score content variant stock
     available category brand version model tool attributes hours rating quantity qty color colour size dose dosage
@@ -50,7 +64,7 @@ def endings(last_words: frozenset[str]) -> list[bytes]:
 class Fields:
     """Reads the keys of one scan."""
 
-    def __init__(self, role: Callable[[str], str | None]) -> None:
+    def __init__(self, role: RoleOf) -> None:
         self._role = role
         self._outlined_to = 0
         self._scopes: dict[int, Scope] = {}
@@ -78,9 +92,11 @@ class Fields:
     def _read_value(self, scan: Scan, end: int, role: str, quoted: bool) -> None:
         text, read_to = scan.text, scan.read_to
         value = _VALUE.match(text, end)
+        while value and value.lastindex in (None, 4) and (wrapper := _WRAPPER.match(text, value.end())):
+            value, quoted = _VALUE.match(text, wrapper.end()), False
         assert value is not None
         if (group := value.lastindex) is None:
-            if not quoted and end >= scan.read_to and not is_source(text, value.end(), role):
+            if not quoted and end >= scan.read_to:
                 values.read_unquoted(scan, value.end(), {"bare_name": "person", "bare_id": "serial"}.get(role, role))
         elif group < 4:
             self._take(scan, end, role, *value.span(group))
@@ -91,6 +107,9 @@ class Fields:
         elif role in ("record", "person", "id"):
             self._take_keys(scan, end, value.end())
             scan.read_to = read_to
+        elif role == "birth_date" and (parts := _DATE_PARTS.match(text, value.end())):
+            for part in _DATE_PART.finditer(text, *parts.span()):
+                scan.add(*part.span(1), role)
 
     def _take(self, scan: Scan, key_end: int, role: str, start: int, end: int) -> None:
         if end - start > _LONGEST_VALUE and role not in SECRET_ROLES:
@@ -117,8 +136,6 @@ class Fields:
     def _in_context(self, scan: Scan, key_end: int, role: str, value: str) -> str:
         if role == "bare_id" and series_of(value):
             return "id"
-        if role == "inherited" and (named := _NAMED_BACKWARDS.match(scan.backwards(key_end, 100))):
-            return self._role(named[1][::-1]) or ""
         if role in ("bare_name", "maybe_name") and not looks_like_name(value):
             return ""
         if role == "maybe_name":
@@ -130,7 +147,7 @@ class Fields:
             of_person = above in ("bare_name", "name", "person_name") or (above == "person" and is_whole)
             return "name" if of_person else "likely_name" if is_whole else ""
         if role == "inherited":
-            return {"bare_id": "record", "bare_name": "likely_name", "person": "record"}.get(above, above)
+            return self._inherited(scan, key_end, scope, above)
         subject = self._subject(scope)
         if role == "bare_name":
             return {
@@ -140,6 +157,18 @@ class Fields:
         return {"person": "id", "record": "id" if scope.under != "policies" else "serial", "thing": ""}.get(
             subject or "", "unclaimed_id"
         )
+
+    def _inherited(self, scan: Scan, key_end: int, scope: Scope, above: str) -> str:
+        """A key such as `value` has the role of the field that a neighbour names, or else that of the key above."""
+        naming = _NAMING_VALUES if "alue" in scan.text[max(key_end - 8, 0) : key_end] else _NAMING_FIELDS
+        for key, end in zip(scope.keys[:12], scope.ends, strict=False):
+            if key in naming and (name := _ITEM.match(scan.text, end, end + 100)) and name.lastindex:
+                role = self._role(_WIDGET.sub("", name[name.lastindex]))
+                if role and role != "inherited":
+                    return WITHOUT_CONTEXT.get(role, role)
+                if above in ("person", "record", "address"):
+                    above = ""  # One of its properties.
+        return {"bare_id": "record", "bare_name": "likely_name", "person": "record"}.get(above, above)
 
     def _subject(self, scope: Scope) -> str | None:
         if id(scope) not in self._subjects:

@@ -1,6 +1,7 @@
 """Tells a value from what else may follow its key: a variable, a type, a call, a status or a complaint."""
 
 import re
+from functools import lru_cache
 
 from replaygate.ingest.scrubbing.names import is_other_word
 from replaygate.ingest.scrubbing.roles import SECRET_ROLES, role_of, words_of
@@ -11,7 +12,7 @@ UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{5}|^[^AEIOUY]{4}|Q[^U]|[JV][^AEIOUYS]")
 _EXPRESSION = re.compile(
     r"(?P<name>\$?[A-Za-z_]\w{0,80}+(?:\??\.[A-Za-z_]\w{0,80}+){0,8}+)"
     r"(?:(?P<call>[(\[](?:[\"'\n]|[^\n\0]{0,160}?(?:[)\]](?![^\s\0,.;:)\]\"'`])|[,(\[]\n)))"
-    r"|(?P<goes_on>[,;)]+(?![^\s\0:\"'])| (?:[=|}]|or |if ))|(?![^\s\0\"'`\]}]))"
+    r"|(?P<goes_on>[,;)]+(?![^\s\0:\"'])| (?:[=|}]|or |and |if ))|(?![^\s\0\"'`\]}]| \w))"
 )
 _NUMBERED = re.compile(r"\d$|^[^._]*\d[^._]*$")
 _SETTING_BACKWARDS = re.compile(r"(?:=| ?:)[A-Z\d_]{2,60}+(?!\w)|=[\w.\[\]-]{1,60}+[?&]")
@@ -55,6 +56,7 @@ def is_source(text: str, start: int, role: str) -> bool:
     return is_passed_on or (is_variable and bool(assigned or match["goes_on"] or _TYPES.issuperset(own)))
 
 
+@lru_cache(maxsize=8192)
 def is_status(value: str) -> bool:
     """`APPROVED`, `Not Found`, `must be at least 8 characters`. Alone, `Too` and `Must` are surnames."""
     own = value.lower().rstrip(".!").split()

@@ -1,12 +1,15 @@
 """What a key or label says about its value, in any style: `userId`, `user_id`, `user.id`, `User ID`."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from replaygate.ingest.scrubbing import languages
 from replaygate.ingest.scrubbing.folding import narrowed
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, singular, words
+
+RoleOf = Callable[[str], str | None]
 
 _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")
@@ -51,6 +54,8 @@ _NAME_PARTS = words("first last middle given family")
 _INHERITING = words("value text line")
 _CONTAINERS = words("info detail data list history method")
 _MACHINES = words("server host peer network net socket ip mac web contract client source destination local remote")
+_WITH_LOGINS = words("db database mysql postgres pg redis mongo smtp mail ftp ssh ldap proxy auth admin root user")
+_CHANGED = words("new old previous current")
 _LABELS = words("sku brand title product item model")
 _UNTELLING = words("has is use requires require page next prev continuation cursor max min num total stop eos pad")
 _QUALIFIERS = words("home work office primary secondary alt alternate main daytime evening masked raw formatted full")
@@ -61,7 +66,7 @@ LAST_WORDS = frozenset(
     | _QUALIFIERS
     | languages.LAST_WORDS
     | words("""name key dt birth four digit plate license licence security insurance answer hash method by to ies ses
-        children people""")
+        children people pass pw""")
 )
 """Every telling key ends in one of these, give or take a plural and a digit."""
 
@@ -94,6 +99,10 @@ def role_of(key: str) -> str | None:
         if last in _ID_WORDS and role in ("address", "secret", "credential", "token", "key", "email"):
             return "serial"
         return None if role == "address" and before in _MACHINES and "." in key else role
+    if last.endswith(("password", "passwd")):
+        return "secret"
+    if last in ("pass", "pw") and (before in _WITH_LOGINS or (before not in ("", "boarding") and key.isupper())):
+        return "secret" if before in _WITH_LOGINS else "credential"
     if last in _ID_WORDS or last in _NUMBER_WORDS:
         return _id_role(key, before, last)
     if last == "name":
@@ -103,6 +112,8 @@ def role_of(key: str) -> str | None:
     if last in _NAME_PARTS or last in _INHERITING:
         if before == "name" and last in _NAME_PARTS:
             return "name"
+        if before in _CHANGED and last == "value":
+            return "inherited"
         return None if before and before != "name" else "name_part" if last in _NAME_PARTS else "inherited"
     if own[0] in ("get", "find", "fetch", "list"):
         return None  # A tool's name.

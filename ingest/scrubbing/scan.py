@@ -26,7 +26,7 @@ class Scan:
         """Where the values of exempted keys stand."""
         self.read_to = 0
         """Cues before this are passed over. A reader that leaves gaps between its findings has to put it back."""
-        self.guessed_to = self.tables_to = 0
+        self.guessed_to = self.tables_to = self.lists_to = 0
         self.answered: set[tuple[int, str]] = set()
 
     def add(self, start: int, end: int, kind: str) -> None:

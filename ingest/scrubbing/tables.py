@@ -1,24 +1,22 @@
-"""Finds values under the telling headers of a table in Markdown, CSV or TSV."""
+"""Reads the rows of a table in Markdown, CSV or TSV, or as a database's shell prints it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 
-from replaygate.ingest.scrubbing.scan import Scan
-from replaygate.ingest.scrubbing.values import TAKERS
-
-TRIGGER = r"(?i)(?:name|id|number|phone|address|dob|birth|customer|patient|passenger)\**(?: *\||[,;\t][a-z\"]|\r?\n)"
+from replaygate.ingest.scrubbing.columns import Cell, Row, read_rows
+from replaygate.ingest.scrubbing.roles import RoleOf, role_of
+from replaygate.ingest.scrubbing.scan import Cue, Scan
 
 _LINE = re.compile(r"[^\n\0]{0,2000}+")
-_HEADER_BACKWARDS = re.compile(r"[\w *|,;\t#.-]{0,400}+")
+_HEADER_BACKWARDS = re.compile(r"[\w *|,;:`\t#.-]{0,400}+")
 _CELLS = {
-    separator: re.compile(rf'[ *]*+(?:"([^"\n\0]*+)"|([^{separator}\n\0]*?))[ *\r]*+(?:[{separator}]|$)')
+    separator: re.compile(rf'[ *`]*+(?:"([^"\n\0]*+)"|([^{separator}\n\0]*?))[ *`\r]*+(?:[{separator}]|$)')
     for separator in "|\t,;"
 }
-_BARE = {"bare_name": "likely_name", "bare_id": "serial"}
 
 
-def read(role_of: Callable[[str], str | None], scan: Scan, end: int) -> None:
-    text, read_to = scan.text, scan.read_to
+def _read(scan: Scan, end: int, role_of: RoleOf) -> None:
+    text = scan.text
     if end <= scan.tables_to or not (before := _HEADER_BACKWARDS.match(scan.backwards(end - 1, 400))):
         return
     line = _LINE.match(text, end - 1 - before.end())
@@ -27,22 +25,43 @@ def read(role_of: Callable[[str], str | None], scan: Scan, end: int) -> None:
     separator = max(_CELLS, key=line[0].count)
     if text[line.end()] != "\n" or separator not in line[0] or (separator in ",;" and f"{separator} " in line[0]):
         return
-    roles = [role_of(text[start:stop]) or "" for start, stop in _cells(text, line, separator)]
-    bare = dict.fromkeys(_BARE, "") if "working" in roles or re.search(r"(?i)price|\bqty|quantity", line[0]) else _BARE
-    takers = [TAKERS.get(bare.get(role, role)) for role in roles]
-    quote = -1  # Once there is one, the table stood in a JSON string, which has ended.
-    while quote < 0 and text[line.end()] == "\n" and (line := _LINE.match(text, line.end() + 1)):
+    header = _cells(text, line, separator)
+    named = [at for at, (start, stop) in enumerate(header) if start < stop]
+    if named and (rows := list(_rows(scan, line, separator))):
+        read_rows(role_of, scan, [row[named[0] : named[-1] + 1] for row in (header, *rows)])
+
+
+def _read_above_rule(scan: Scan, end: int, role_of: RoleOf) -> None:
+    """No word of the header need be telling, if the labels stand in the first column."""
+    _read(scan, scan.text.rindex("\n", 0, end) + 1, role_of)
+
+
+def _rows(scan: Scan, header: re.Match[str], separator: str) -> Iterator[Row]:
+    text = scan.text
+    line: re.Match[str] | None = header
+    while line and text[line.end()] == "\n" and (line := _LINE.match(text, line.end() + 1)):
+        if "-" in line[0] and not line[0].strip("-+=|: \r"):
+            continue
         if separator not in line[0]:
-            break
+            return
         scan.tables_to = line.end()
-        for take, (start, stop) in zip(takers, _cells(text, line, separator), strict=False):
-            quote = text.find('"', start, stop)
-            if take and text[start : stop if quote < 0 else quote].strip("-: "):
-                take(scan, start, stop if quote < 0 else quote)
-            if quote >= 0:
-                break
-    scan.read_to = read_to
+        cells = _cells(text, line, separator)
+        for count, (start, stop) in enumerate(cells):
+            if (quote := text.find('"', start, stop)) >= 0:  # The table stood in a JSON string, which ends here.
+                yield [*cells[:count], (start, quote)]
+                return
+        yield cells
 
 
-def _cells(text: str, line: re.Match[str], separator: str) -> list[tuple[int, int]]:
+def _cells(text: str, line: re.Match[str], separator: str) -> list[Cell]:
     return [cell.span(cell.lastindex or 0) for cell in _CELLS[separator].finditer(text, *line.span())]
+
+
+CUES = [
+    Cue(
+        r"(?i)(?:name|id|number|phone|address|dob|birth|customer|patient|passenger)\**(?: *\||[,;\t][a-z\"]|\r?\n)",
+        _read,
+        role_of,
+    ),
+    Cue(r"\n(?:\| ?:?--|-+\+-)", _read_above_rule, role_of),
+]

@@ -6,7 +6,7 @@ from functools import partial
 
 from replaygate.ingest.scrubbing import names
 from replaygate.ingest.scrubbing.folding import is_unspaced
-from replaygate.ingest.scrubbing.lookalikes import UNPRONOUNCEABLE, is_ordinary
+from replaygate.ingest.scrubbing.lookalikes import UNPRONOUNCEABLE, is_ordinary, is_source
 from replaygate.ingest.scrubbing.roles import SECRET_ROLES, words_of
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
@@ -72,13 +72,15 @@ def is_code(value: str) -> bool:
 def read_unquoted(scan: Scan, start: int, role: str) -> None:
     """Nothing marks the value's end, so it is as much as fits the role."""
     text = scan.text
-    if role in ("name", "person_name", "person"):
-        names.read_introduced(scan, start, certain=role != "person")
-        role = "record" if role == "person" else ""
-    elif role in ("id", "record") and (match := _LONE_CODE.match(text, start)):
+    if role in ("id", "record") and (match := _LONE_CODE.match(text, start)):
         scan.read_to = match.end()
         scan.found.append((start, scan.read_to, "id"))
         return
+    if text.endswith(("=", "= ", ": "), 0, start) and is_source(text, start, role):
+        return
+    if role in ("name", "person_name", "person"):
+        names.read_introduced(scan, start, certain=role != "person")
+        role = "record" if role == "person" else ""
     while (pattern := _UNQUOTED.get(role)) and (match := pattern.match(text, start)):
         value, count = match[1], len(scan.found)
         if role in ("id", "record", "serial", "card", "national_id") and not _fits_prose(scan, match, role):
@@ -206,7 +208,7 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
 
 
 def _take_credential(scan: Scan, start: int, end: int) -> None:
-    if not is_ordinary(scan.text[start:end]):
+    if not is_ordinary(scan.text[start:end].strip()):
         TAKERS["secret"](scan, start, end)
 
 

@@ -104,6 +104,28 @@ MARKED = [
     '{"errors": {"surname": "must not be blank", "street": "Not Provided", "password": "too weak", "dob": "missing"}}',
     '{"authorization": "DECLINED", "credentials": "include", "pin": "top-right", "last_name": "«Too»"}',
     "Passenger: «Okonkwo»(adult)\norder_id=«KX41ZZ»[paid]\nuser_id=«jo_data_77»",
+    "| Detail | Entry |\n|---|---|\n| **Surname** | «Vasquo» |\n| Seat | 7A |\n| Date of birth | «2 June 1971» |",
+    "| Name | «Ilka» «Vasquo» |\n|---|---|\n| Plan | Silver |\n| Member number | «5512» |",
+    "| Last name | Rides |\n|---|---|\n| «Pan» | 3 |\n| «Vasquo» | 4 |",
+    "| Parameter | Description |\n|---|---|\n| password | Sent with each login |\n| surname | As printed |",
+    " seat | surname | zip\n------+---------+------\n      | «Vasquo»  | «0150»\n(1 row)",
+    '{"columns": ["seat", "surname"], "index": [0, 1], "data": [["7A", "«Vasquo»"], [null, "«Oduya»"]]}',
+    '{"fields": [{"name": "zip", "type": "text"}, {"name": "seat"}], "rows": [["«0150»", "7A"]]}',
+    '[["surname", "seat"], ["«Vasquo»", "7A"]] [("surname", "«Oduya»"), ("plan", "Gold")]',
+    "[('phone', 'Phone'), ('surname', 'desc'), ('password', 'str')] ['password', 'surname'] [['a', 'b']]",
+    "INSERT INTO t (`surname`, seen, dob) VALUES ('«Vasquo»', now(), DATE '«1971-06-02»'), (?, 'a, b', :dob)",
+    "WHERE surname NOT LIKE '%«vasq»%' AND user_id IN ('«a1»', '«b2»') AND upper(t.forename) = '«ILKA»' AND n IN (1)",
+    "Key (seat, surname)=(7A, «Vasquo») already exists.",
+    '{"db.query.text": "SET seat = $2, zip = $1", "db.query.parameter.0": "«0150»", "db.query.parameter.1": "7A"}',
+    '{"db.query.parameter.1": "«Oduya»", "db.query.text": "INSERT INTO t (seat, surname) VALUES (?, ?)"}',
+    "2 errors\nowner.zip\n  Too short [input_value='«015»', input_type=str]\nseat\n  Bad [input_value='77', a=b]",
+    '[{"loc": ["body", "dob"], "msg": "Bad", "input": "«2.6.71»"}, {"loc": ["body", "seat"], "input": "77"}]',
+    "Row(dob=datetime.date(«1971, 6, 2»), member_id=ObjectId('«5f1d7a»'), seen=datetime.date(2024, 1, 2))",
+    '{"dob": {"day": "«2»", "month": "«June»", "year": "«1971»"}, "zip": {"S": "«0150»"}, "surname": {"$ref": "#/a"}}',
+    '{"_id": {"$oid": "«5f1d7a9c»"}, "surname": {"$in": ["«Vasquo»"]}, "seen": {"$date": "2024-01-02"}}',
+    '[{"old_value": "«0150»", "field": "zip"}, {"field": "seat", "new_value": "7A"}, {"type": "zip", "text": "5 MB"}]',
+    '{"element": "Surname input field", "text": "«Vasquo»", "phone": {"value": "«5550188»", "type": "home"}}',
+    '{"guests.0": "«Ilka» «Oduya»", "user.phones.11": "«5550188»"} /find?where[surname]=«Vasquo»&page[size]=20',
 ]
 
 
@@ -127,7 +149,10 @@ def test_identifiers_go_and_working_values_stay(marked):
         "image: grafana:11\nADMIN_PASSWORD: «grafana»\nsecret_key = '«pencil»'\nimport pencil",
         '{"client_secret": "«stale_grant_xq»", "stale_grant_xq": true, "note": "was «stale_grant_xq»"}',
         "password=«tiger4lily» ok\npassword: «swordfish», user: me\npassword = «blue_heron»\nIt is «swordfish».",
-        "PASSWORD=«my_secret»\n/in?password=«old_token»&a=1\npassword: «SuperSecret»\npwd=«aB(x9)k2»\nsecret: «top_key»",
+        "PASSWORD=«my_secret»\n/in?password=«old_key»&a=1\npassword: «SuperSecret»\npwd=«aB(x9)k2»\nsecret: «top_key»",
+        "PGPASSWORD=«k2Lw9x» psql -p5432; SMTP_PASS=«Vb7q» mysql -h db -p«r00tpw» shop; mysql -p shop; FIRST_PASS=done",
+        "[(b'accept', b'*/*'), (b'x-api-key', b'«Zk29Lq»')] conf['password'] = '«a1b2»' 'secret' => '«c3d4»'",
+        "Authorization: Token «Hq81mzPw»\n[('authorization', 'Token «Jr72naQx»')]",
     ],
     ids=lambda text: text[:20],
 )
@@ -157,7 +182,9 @@ def test_numbers_leave_json_and_reprs_valid():
         "cvv": 123,
         "n": "a, 123456, b",
     }
-    (once, twice, python), _ = scrubbed(json.dumps(record), json.dumps({"body": json.dumps(record)}), repr(record))
+    bodies = [json.dumps({"body": write(record)}) for write in (json.dumps, repr)]
+    (once, python, twice, mixed), _ = scrubbed(json.dumps(record), repr(record), *bodies)
+    assert ast.literal_eval(json.loads(mixed)["body"]) == json.loads(once)
     assert json.loads(once) == json.loads(json.loads(twice)["body"]) == ast.literal_eval(python)
     assert (json.loads(once)["price"], json.loads(once)["cvv"], len(tokens_in(once))) == (7, "<secret>", 4)
 
