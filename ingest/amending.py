@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from replaygate.ingest.index import Index, Search
-from replaygate.ingest.reading.spans import in_order
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.messages import text_message
 from replaygate.schemas.store.loading import Places, tables_at, traces_at
@@ -14,7 +13,7 @@ from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import TRACE_TABLES, Row, identifiers_from, texts_from
 from replaygate.schemas.texts import rewritten
 from replaygate.schemas.tokens import Identifier, restore, tokens_in, values_by_token
-from replaygate.schemas.trace import Span, Trace
+from replaygate.schemas.trace import Span, Trace, in_order
 
 Scrubbed = list[tuple[Trace, list[Identifier]]]
 

@@ -5,10 +5,11 @@ import os
 import sqlite3
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
+
+from replaygate.schemas.caches import cache_folder
 
 FORMAT = 1
 
@@ -19,7 +20,7 @@ class Cache:
     def __init__(self, hours: float) -> None:
         self._oldest = time.time() - hours * 3600
         self._database: sqlite3.Connection | None = None
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "replaygate"
+        folder = cache_folder()
         if hours:
             with suppress(OSError, sqlite3.Error):
                 folder.mkdir(parents=True, exist_ok=True, mode=0o700)

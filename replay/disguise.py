@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
-from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
@@ -32,7 +31,7 @@ class Disguise:
         new = {identifier.token: identifier for identifier in identifiers if identifier.token not in self._values}
         self._values |= {token: self._real[token] for token in new if token in self._real}
         if unknown := [identifier for token, identifier in new.items() if token not in self._real]:
-            self._values |= self._stand_ins(unknown)
+            self._values |= stand_ins(unknown, self._text, self._values)
         self._known += [replace(identifier, value=self._values[token]) for token, identifier in new.items()]
 
     def show(self, text: str) -> str:
@@ -51,14 +50,6 @@ class Disguise:
         """
         changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=lambda value: value in self._text)
         return changes, [self._without_value(i) for token, i in found.items() if token not in self._own]
-
-    def _stand_ins(self, identifiers: Sequence[Identifier]) -> dict[str, str]:
-        """The first draws seldom stand in the case, and one search for all is quicker than one for each."""
-        drawn = stand_ins(identifiers, "", self._values)
-        values = list(map(str.lower, drawn.values()))
-        search = AhoCorasick(values, MatchKind.LeftmostFirst, implementation=Implementation.NoncontiguousNFA)
-        is_clash = search.find_matches_as_indexes(self._text.lower())
-        return stand_ins(identifiers, self._text, self._values) if is_clash else drawn
 
     def _without_value(self, identifier: Identifier) -> Identifier:
         """Another spelling of a known value gets its likeness, which this scrubber's key may not give."""

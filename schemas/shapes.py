@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import count
 
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
+
 from replaygate.schemas.dates import FIELD, readings
 from replaygate.schemas.made_up import made_up
 from replaygate.schemas.tokens import Identifier
@@ -76,10 +78,19 @@ def shape_of(value: str, kind: str, key: bytes) -> str:
 
 def stand_ins(identifiers: Iterable[Identifier], text: str, taken: Mapping[str, str] | None = None) -> dict[str, str]:
     """A made-up value for each token: the same on every run, distinct, and neither in the text nor `taken`."""
+    lowered, ordered = text.lower(), sorted(identifiers, key=lambda identifier: identifier.token)
+    # The first draws seldom stand in the text, and one search for all is quicker than one for each.
+    drawn = _drawn(ordered, "", taken or {})
+    values = list(map(str.lower, drawn.values()))
+    search = AhoCorasick(values, MatchKind.LeftmostFirst, implementation=Implementation.NoncontiguousNFA)
+    return _drawn(ordered, lowered, taken or {}) if search.find_matches_as_indexes(lowered) else drawn
+
+
+def _drawn(identifiers: Iterable[Identifier], lowered: str, taken: Mapping[str, str]) -> dict[str, str]:
     chosen: dict[str, str] = {}
-    used, lowered = set((taken or {}).values()), text.lower()
+    used = set(taken.values())
     owners: dict[str, str] = {}
-    for identifier in sorted(identifiers, key=lambda identifier: identifier.token):
+    for identifier in identifiers:
         match = _SHAPE.fullmatch(identifier.shape)
         assert match is not None
         prefix, mask, seed = match[1] or "", match[2], match[3] or identifier.token

@@ -1,5 +1,7 @@
 """A trace as it was received. The store keeps it, so that a late span can amend its run."""
 
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import ClassVar
 
 from msgspec import Struct, field
@@ -71,3 +73,7 @@ class Trace(Struct):
         """That of the span that ends last, since a sub-agent may have one of its own."""
         named = [(span.end_ns, span.conversation_id) for span in self.spans if span.conversation_id]
         return max(named)[1] if named else None
+
+
+def in_order(trace_id: str, spans: Iterable[Span]) -> Trace:
+    return Trace(trace_id, sorted(spans, key=attrgetter("start_ns", "position", "end_ns", "span_id")))

@@ -1,10 +1,9 @@
 """Reads the spans and log records of OTLP requests into traces."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from hashlib import sha256
-from operator import attrgetter
 from typing import Any
 
 from msgspec import msgpack
@@ -21,7 +20,7 @@ from replaygate.ingest.reading.history import History
 from replaygate.ingest.reading.parts import first
 from replaygate.ingest.reading.values import Values, attributes_of, value_of
 from replaygate.schemas.jsontext import as_text, dumps, parsed
-from replaygate.schemas.trace import Span, Trace
+from replaygate.schemas.trace import Span, Trace, in_order
 
 Content = tuple[str | bytes, ...]
 
@@ -165,10 +164,6 @@ def _read_log(draft: Draft) -> None:
 def _keep_the_rest(draft: Draft) -> None:
     draft.span.attributes = dumps(draft.attributes) if draft.attributes else "{}"
     draft.span.events = dumps(draft.events) if draft.events else None
-
-
-def in_order(trace_id: str, spans: Iterable[Span]) -> Trace:
-    return Trace(trace_id, sorted(spans, key=attrgetter("start_ns", "position", "end_ns", "span_id")))
 
 
 def records_of(request: Request) -> Iterator[tuple[Any, str, str]]:

@@ -19,6 +19,7 @@ from replaygate.ingest.scrubbing import (
     tables,
     validation,
 )
+from replaygate.ingest.scrubbing.databases import database_of
 from replaygate.ingest.scrubbing.folding import narrowed
 from replaygate.ingest.scrubbing.roles import LAST_WORDS, role_of, words_of
 from replaygate.ingest.scrubbing.scan import Cue, Reader, Scan
@@ -82,7 +83,7 @@ class _Engine:
     """Literals compile and run several times faster than patterns, and faster still in a database of their own."""
 
     def __init__(self, last_words: frozenset[str]) -> None:
-        from hyperscan import HS_FLAG_CASELESS, Database
+        from hyperscan import HS_FLAG_CASELESS
 
         patterns = [(fields.TRIGGER.encode(), _OTHER_KEY, 0)]
         literals = []
@@ -100,10 +101,7 @@ class _Engine:
                 # Literals that share a number take twice as long to compile.
                 literals.append((ending + colon, len(self._readers), HS_FLAG_CASELESS))
                 self._readers.append(reader)
-        self._databases = [Database(), Database()]
-        for database, rows in zip(self._databases, (patterns, literals), strict=True):
-            expressions, numbers, flags = map(list, zip(*rows, strict=True))
-            database.compile(expressions=expressions, ids=numbers, flags=flags, literal=rows is literals)
+        self._databases = [database_of(patterns, literal=False), database_of(literals, literal=True)]
         self._lock = threading.Lock()
 
     def hits(self, narrow: bytes) -> list[tuple[int, int]]:

@@ -6,11 +6,10 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.run import run_of, summarise
-from replaygate.ingest.reading.spans import TraceReader, in_order, records_of
 from replaygate.replay.trajectory.exchanges import Exchange
 from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.run import Run, ToolCall
-from replaygate.schemas.trace import Span
+from replaygate.schemas.trace import Span, in_order
 
 
 class Take:
@@ -49,6 +48,7 @@ class Take:
         if not self.telemetry:
             return seen
         from replaygate.ingest.otlp import from_protobuf
+        from replaygate.ingest.reading.spans import TraceReader, records_of
 
         reader = TraceReader(trace_id)
         for otlp in self.telemetry:

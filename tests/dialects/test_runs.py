@@ -8,7 +8,8 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 from replaygate.ingest.otlp import request_from
 from replaygate.ingest.reading.run import run_of
-from replaygate.ingest.reading.spans import in_order, records_of
+from replaygate.ingest.reading.spans import records_of
+from replaygate.schemas.trace import in_order
 from support.otlp_spans import (
     TRACE,
     agent,

@@ -6,7 +6,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from replaygate.ingest.receiver.journal import Journal, default_folder
+from replaygate.ingest.scrubbing.databases import database_of
 from replaygate.schemas import keys
+from replaygate.schemas.caches import cache_folder
 from replaygate.schemas.store.files import LocalFiles
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.store.tables import identifiers_from
@@ -272,3 +274,18 @@ def test_a_last_question_has_no_answer(send):
     request.resource_spans[0].scope_spans[0].spans[0].name = "call_llm"
     send(request)
     assert in_vault() == {"talk"}
+
+
+def test_compiled_triggers_are_cached_and_a_damaged_cache_is_made_again():
+    def ends():
+        found = []
+        database_of([(b"needle", 1, 0)], literal=True).scan(b"a needle", lambda _, __, end, *___: found.append(end))
+        return found
+
+    assert ends() == [8]
+    [path] = cache_folder().iterdir()
+    written = path.stat().st_mtime_ns
+    assert (ends(), path.stat().st_mtime_ns) == ([8], written)
+    size = path.write_bytes(path.read_bytes()[:100])
+    assert ends() == [8]
+    assert path.stat().st_size > size
