@@ -66,6 +66,8 @@ def shape_of(value: str, kind: str, key: bytes) -> str:
         mask = "unit" if len(value.split()) < 3 and not value[0].isdigit() else "street"
     elif kind == "birth_date" and (days := readings(value)):
         mask = _date_format(value, days[0][1])
+    elif kind == "birth_date" and len(value) < 5 and value.isdigit():
+        mask = "%Y" if len(value) == 4 else "%f"  # Of a date in parts. A month will also do as a day.
     elif kind == "id" and len(rest) > 15 and _HEX.fullmatch(rest):
         mask = re.sub("[^:-]", "X" if rest.isupper() else "x", rest)
     else:

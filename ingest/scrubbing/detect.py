@@ -43,6 +43,7 @@ class Detector:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
         engine, scan = self._engine, Scan(text)
         keys, cues = fields.Fields(self._role), self._cues
+        read_json = keys.read_json
         for end, number in engine.hits(narrow):
             if number >= _FIRST_CUE:
                 if end > scan.read_to:
@@ -50,7 +51,7 @@ class Detector:
                     if not back or narrow[end - back] not in _IN_WORDS:
                         read(scan, end, detail)
             elif number == _JSON_KEY:
-                keys.read_json(scan, end)
+                read_json(scan, end)
             else:
                 keys.read(scan, end)
         for pattern in self._patterns:

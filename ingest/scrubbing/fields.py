@@ -28,15 +28,17 @@ _STRING = (
     rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER})*+)'?)"""
 )
 _NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]|["'] ?:""")
-_NUMBER = r"((?<=\()\d{4}, ?\d\d?, ?\d\d?|-?\d[\d.]*+(?=\s*+[,}\]]))"
-_VALUE = re.compile(rf"[ \t*`]*+(?:{_STRING}|{_NUMBER}|([\[{{]))?")
-_WRAPPER = re.compile(
-    r"""(?:new )?(?:\w++\.)?(?i:uuid|objectid|(?:iso)?date|datetime|timestamp|secretstr|decimal|(?:number)?long)\("""
-    r"""(?=["'\d])|(?:(?i:date) |[bN]|> ?)(?=["'])"""
-    r"""|(?<=\{)\s*+["'](?:[SN]S?|(?:string|integer|timestamp)Value|equals"""
-    r"""|\$(?:date|oid|uuid|number\w++|eq|ne|in))["'] ?:"""
+_WRAPPER = (
+    r"""\{\s*+["'](?:[SN]S?|(?:string|integer|timestamp)Value|equals|\$(?:date|oid|uuid|number\w++|eq|ne|in))["'] ?:"""
+    r"""|(?:new )?(?:datetime\.|uuid\.)?"""
+    r"""(?:UUID|ObjectId|(?:ISO)?[Dd]ate|datetime|Timestamp|SecretStr|Decimal|NumberLong)\((?=["'\d])"""
+    r"""|(?:DATE |date |[bN]|> ?)(?=["'])"""
 )
 """What only gives a value's type, or compares with it."""
+_NUMBER = r"(-?\d[\d.]*+(?=\s*+[,}\]])(?<!\(\d{4})|(?<=\()\d++(?:, ?\d\d?, ?\d\d?)?)"
+_VALUE = re.compile(
+    rf"""[ \t*`]*+(?:(?=[{{A-Zbdnu>])(?:(?:{_WRAPPER}) *+){{1,3}}+|)(?:{_STRING}|{_NUMBER}|(\[(?!\{{)|\{{))?"""
+)
 _DATE_PARTS = re.compile(r"[^{}\0]{0,120}+")
 _DATE_PART = re.compile(r"""(?i:day|month|year)["']? ?: ?["']?(\d++|[A-Z][a-z]++(?=["']))""")
 _ONE_WORD = {
@@ -53,6 +55,8 @@ _OF_THINGS = words("""sku price description arguments args parameters input func
     available category brand version model tool attributes hours rating quantity qty color colour size dose dosage
     preis prix precio preco prezzo prijs""")
 _CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
+_IN_WORDS = {"name", "person_name", "person", "id", "address", "street", *SECRET_ROLES}
+"""Roles whose values may be mere words, and so may be mistaken for a status."""
 _LONGEST_VALUE = 300
 
 
@@ -75,12 +79,13 @@ class Fields:
         """By far the most frequent case, so it takes short cuts."""
         text = scan.text
         _, quote, key = text[end - 100 if end > 100 else 0 : end - 2].rpartition('"')
-        if not quote or (role := self._role(key)) is None:
-            return
+        role = self._role(key)
+        if role is None or (role == "working" and key[-1] in "rd") or not quote:
+            return  # What looks like an id is traced back to its key anyway.
         if role in _ONE_WORD and (word := _ONE_WORD[role].match(text, end)) and word[1].lower() not in COMMON_WORDS:
             start, scan.read_to = word.span(1)
             scan.found.append((start, scan.read_to, role))
-        elif role != "working" or key[-1] not in "rd":  # What looks like an id is traced back to its key anyway.
+        else:
             self._read_value(scan, end, role, quoted=True)
 
     def read(self, scan: Scan, end: int) -> None:
@@ -92,8 +97,6 @@ class Fields:
     def _read_value(self, scan: Scan, end: int, role: str, quoted: bool) -> None:
         text, read_to = scan.text, scan.read_to
         value = _VALUE.match(text, end)
-        while value and value.lastindex in (None, 4) and (wrapper := _WRAPPER.match(text, value.end())):
-            value, quoted = _VALUE.match(text, wrapper.end()), False
         assert value is not None
         if (group := value.lastindex) is None:
             if not quoted and end >= scan.read_to:
@@ -118,7 +121,7 @@ class Fields:
             return  # JSON within JSON, whose own keys are read in their turn.
         if role in _CONTEXTUAL:
             role = self._in_context(scan, key_end, role, scan.text[start:end])
-        if role in values.TAKERS and (role in ("working", "kept") or not is_status(scan.text[start:end])):
+        if role in values.TAKERS and not (role in _IN_WORDS and is_status(scan.text[start:end])):
             values.TAKERS[role](scan, start, end)
 
     def _take_keys(self, scan: Scan, key_end: int, start: int) -> None:

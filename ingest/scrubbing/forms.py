@@ -1,8 +1,9 @@
-"""Finds e-mail addresses, IP addresses, IBANs and codes by their form alone."""
+"""Finds e-mail addresses, IP addresses, IBANs, codes and home folders by their form alone."""
 
 import ipaddress
 import re
 
+from replaygate.ingest.scrubbing.names import is_other_word
 from replaygate.ingest.scrubbing.roles import words_before, words_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, THINGS, words
@@ -31,6 +32,10 @@ _NATIONAL_ID = re.compile(  # Of Britain, Spain, Ireland, Singapore, India, Ital
 )
 _SERIAL = re.compile(r"[_-]\d{3}|^[A-Z]{2,4}\d{6}|^(?:cus|acct|sub|pi|ch|pm|ord|usr|txn|inv)_[A-Za-z0-9]{12}")
 _NOT_SERIES = words("iso rfc cve cwe err sn prod art cat ndc cpt kb gpt utf sha http promo save")
+_HOME_BACKWARDS = re.compile(r".(?:emoh|sresU).(?:[^\w/]|//|c/)")
+_USER = re.compile(r"[^\W\d_][\w-]{0,31}+(?:\.[^\W_]{2,31}+(?=[/\\]))?(?!\.\w)")
+_SHARED_HOMES = words("""ubuntu debian centos ec2-user azureuser runner runneradmin jenkins circleci travis vagrant
+    vscode codespace gitpod jovyan linuxbrew appuser nonroot sandbox username myuser foo git www dev""")
 _URL_PASSWORD_BACKWARDS = re.compile(r"@([^\s/\0\"']{1,200}):[^\s/:@\0\"']{0,100}//:")
 
 
@@ -64,9 +69,9 @@ def _read_ip(scan: Scan, end: int, _: None) -> None:
 
 
 def _read_iban(scan: Scan, end: int, _: None) -> None:
-    from stdnum.iso7064 import mod_97_10
-
     if match := _IBAN.search(scan.text, max(end - 13, 0), end + 40):
+        from stdnum.iso7064 import mod_97_10
+
         iban = match[0]
         while len(compact := re.sub("[ -]", "", iban).upper()) > 14:
             if mod_97_10.is_valid(compact[4:] + compact[:4]):
@@ -79,6 +84,14 @@ def _read_national_id(scan: Scan, end: int, _: None) -> None:
     for match in _NATIONAL_ID.finditer(scan.text, max(end - 20, 0), end + 12):
         if match.start() < end <= match.end():
             _guess(scan, *match.span(), "national_id")
+
+
+def _read_home(scan: Scan, end: int, _: None) -> None:
+    """A home folder bears its user's name, unless it is a machine's account or a page of a site."""
+    if _HOME_BACKWARDS.match(scan.backwards(end, 24)) and (user := _USER.match(scan.text, end)):
+        own = user[0].lower()
+        if len(own) > 2 and own not in _SHARED_HOMES and not all(map(is_other_word, words_of(own))):
+            scan.add(*user.span(), "name" if own.isalpha() else "id")
 
 
 def _read_code(scan: Scan, end: int, _: None) -> None:
@@ -112,6 +125,7 @@ def _guess(scan: Scan, start: int, end: int, kind: str) -> None:
 
 
 CUES = [
+    Cue(r"/home/|[/\\]Users[/\\]", _read_home),
     Cue(r"[^\s]@[\w\x80-\xff]", _read_at_sign),
     Cue(r"\d\.\d{1,3}\.\d{1,3}\.\d|[0-9a-fA-F]::|:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:", _read_ip),
     Cue(r"[^A-Za-z0-9][A-Za-z]{2}\d\d[ -]?[A-Za-z0-9]{4}[ -]?[A-Z0-9]{3}", _read_iban),

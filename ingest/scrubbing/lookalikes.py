@@ -34,10 +34,10 @@ def is_source(text: str, start: int, role: str) -> bool:
     """Whether an unquoted value is source code. `password=hunter` is not, so a name has to be a programmer's."""
     if not (match := _EXPRESSION.match(text, start)):
         return False
-    name, before = match["name"], text[max(start - 100, 0) : start][::-1]
-    own = words_of(name)
-    if not own or _NUMBERED.search(name):
+    name = match["name"]
+    if _NUMBERED.search(name) or not (own := words_of(name)):
         return False
+    before = text[max(start - 100, 0) : start][::-1]
     is_class, assigned = name[0].isupper() and not name.isupper(), _ASSIGNMENT_BACKWARDS.match(before)
     if match["call"] and len(own) <= len(name) // 3:  # Random letters fall into many short words.
         return bool(assigned) or name[0].islower() or role in SECRET_ROLES or own[-1] in _TYPES

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 class Passage:
     def __init__(self, texts: Sequence[str]) -> None:
         self._raw = texts
-        self._decoded = {text: Decoded(text) for text in texts if "\\" in text or "%" in text}
+        self._decoded = {text: Decoded(text) for text in texts if "\\" in text or "%" in text or "&" in text}
         self._plain = [d.text if (d := self._decoded.get(text)) else text for text in texts] if self._decoded else texts
         self.text = "\0".join(["", *self._plain, "\0"])
         if "<" in self.text:

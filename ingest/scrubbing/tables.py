@@ -40,11 +40,12 @@ def _rows(scan: Scan, header: re.Match[str], separator: str) -> Iterator[Row]:
     text = scan.text
     line: re.Match[str] | None = header
     while line and text[line.end()] == "\n" and (line := _LINE.match(text, line.end() + 1)):
-        if "-" in line[0] and not line[0].strip("-+=|: \r"):
-            continue
-        if separator not in line[0]:
+        is_rule = "-" in line[0] and not line[0].strip("-+=|: \r")
+        if separator not in line[0] and not is_rule:
             return
         scan.tables_to = line.end()
+        if is_rule:
+            continue
         cells = _cells(text, line, separator)
         for count, (start, stop) in enumerate(cells):
             if (quote := text.find('"', start, stop)) >= 0:  # The table stood in a JSON string, which ends here.

@@ -76,7 +76,7 @@ def read_unquoted(scan: Scan, start: int, role: str) -> None:
         scan.read_to = match.end()
         scan.found.append((start, scan.read_to, "id"))
         return
-    if text.endswith(("=", "= ", ": "), 0, start) and is_source(text, start, role):
+    if text[start - 1 - (text[start - 1] == " ")] in "=:" and is_source(text, start, role):
         return
     if role in ("name", "person_name", "person"):
         names.read_introduced(scan, start, certain=role != "person")

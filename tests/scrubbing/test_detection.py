@@ -1,5 +1,8 @@
 import ast
+import html
 import json
+import re
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
@@ -126,6 +129,17 @@ MARKED = [
     '[{"old_value": "«0150»", "field": "zip"}, {"field": "seat", "new_value": "7A"}, {"type": "zip", "text": "5 MB"}]',
     '{"element": "Surname input field", "text": "«Vasquo»", "phone": {"value": "«5550188»", "type": "home"}}',
     '{"guests.0": "«Ilka» «Oduya»", "user.phones.11": "«5550188»"} /find?where[surname]=«Vasquo»&page[size]=20',
+    ("My account number is «5120 7743».", '{"q": "«51207743»"} «5120-7743», «512 077 43», not 5120.7743 or 15120774'),
+    ('{"member_id": "«20240611»", "postcode": "«EC1A 4BD»"}', "«2024 0611» at «ec1a4bd» on 2024-06-11"),
+    ("Ring me on «0161 496 0735».", '{"dest": "«441614960735»", "alt": "«1614960735»", "other": "441614960736"}'),
+    (
+        "My name is «Ilka» «Vasquo».",
+        "«Ilka»«Vasquo»_bill.pdf «vasquo»_cv.pdf «Vasquo»2024 scanOf«Vasquo».png «ilka»«vasquo» /x/«ilka»_files",
+        "Ilkapur, Silka, ask_ilka, askIlka(), Zm9vIlka3bQx9",
+    ),
+    ('{"first_name": "«Will»", "last_name": "«Brown»"}', "«Will»«Brown».pdf, brownies.pdf, goodwill.pdf"),
+    "/home/«oduya»/a /Users/«i.vasquo»/b C:\\Users\\«tavish»\\c /home/user/d /home/runner/e x.org/home/kettlez",
+    ('{"dob": {"day": "«2»", "year": "«1971»"}}', "Customer 2, «2 June 1971», paid 1971."),
 ]
 
 
@@ -173,6 +187,25 @@ def test_one_value_has_one_token_however_it_is_spelled():
     assert [restore(text, values) for text in results] == texts
 
 
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode().replace("&#233;", "&eacute;"),
+        lambda text: quote(quote(text)),
+        lambda text: quote(text).lower(),
+        lambda text: repr(text.encode()),
+    ],
+    ids=["html", "url twice", "url in lower case", "bytes"],
+)
+def test_known_values_are_found_behind_other_escapes(spell):
+    spelled = spell("for Réka D'Ařvo, rd@post.example")
+    texts = ['{"full_name": "Réka D\'Ařvo"}', spelled, json.dumps({"body": spelled})]
+    results, values = scrubbed(*texts)
+    assert not re.search("(?i)ka|vo|post", "".join(results))
+    assert len(tokens_in(json.loads(results[2])["body"])) == 3
+    assert [restore(text, values) for text in results] == texts
+
+
 def test_numbers_leave_json_and_reprs_valid():
     record = {
         "user_id": 7,
@@ -212,6 +245,13 @@ PIECES = st.sampled_from(
         "ORD-48213",
         "123456",
         "%40",
+        "%2540",
+        "&#39;",
+        "\\xc3\\xab",
+        "C:\\Users\\",
+        "Vasquo",
+        "5120 7743",
+        "51207743",
         "\\u00e9",
         "my name is ",
         "1990-04-05",
