@@ -15,7 +15,7 @@ Row = Sequence[Cell]
 
 WITHOUT_CONTEXT = {"bare_name": "likely_name", "bare_id": "serial"}
 _OF_GOODS = re.compile(r"(?i)price|\bqty|quantity")
-_ABOUT_FIELDS = words("description type meaning purpose required format asc desc str string int")
+_ABOUT_FIELDS = words("description type meaning purpose required format asc desc 1 -1 str string int")
 
 
 def read_rows(role_of: RoleOf, scan: Scan, rows: Sequence[Row], is_headed: bool = True) -> None:

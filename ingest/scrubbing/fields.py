@@ -55,7 +55,7 @@ _OF_THINGS = words("""sku price description arguments args parameters input func
     available category brand version model tool attributes hours rating quantity qty color colour size dose dosage
     preis prix precio preco prezzo prijs""")
 _CONTEXTUAL = {"bare_id", "bare_name", "maybe_name", "name_part", "inherited"}
-_IN_WORDS = {"name", "person_name", "person", "id", "address", "street", *SECRET_ROLES}
+_IN_WORDS = {"name", "person_name", "address", "street", *SECRET_ROLES}
 """Roles whose values may be mere words, and so may be mistaken for a status."""
 _LONGEST_VALUE = 300
 
@@ -169,7 +169,7 @@ class Fields:
                 role = self._role(_WIDGET.sub("", name[name.lastindex]))
                 if role and role != "inherited":
                     return WITHOUT_CONTEXT.get(role, role)
-                if above in ("person", "record", "address"):
+                if above in ("person", "record"):
                     above = ""  # One of its properties.
         return {"bare_id": "record", "bare_name": "likely_name", "person": "record"}.get(above, above)
 

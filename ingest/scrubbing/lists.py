@@ -15,7 +15,7 @@ _LITERAL = re.compile(
 )
 _NEXT_ROW = re.compile(r"\s*+,\s*+[(\[]")
 _OPENING = re.compile(r"\s*+[(\[]")
-_FIRST_ROW = re.compile(r"""[^\0]{0,1000}?["']: ?\[\s*+[(\[]""")
+_FIRST_ROW = re.compile(r"""[^\0]{0,1000}?(?i:rows?|data|values|records|results?|array)["']: ?\[\s*+[(\[]""")
 
 
 def items(text: str, start: int, is_bare: bool = False) -> tuple[list[Cell], int]:

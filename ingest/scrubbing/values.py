@@ -6,7 +6,7 @@ from functools import partial
 
 from replaygate.ingest.scrubbing import names
 from replaygate.ingest.scrubbing.folding import is_unspaced
-from replaygate.ingest.scrubbing.lookalikes import UNPRONOUNCEABLE, is_ordinary, is_source
+from replaygate.ingest.scrubbing.lookalikes import UNPRONOUNCEABLE, is_common_term, is_source
 from replaygate.ingest.scrubbing.roles import SECRET_ROLES, words_of
 from replaygate.ingest.scrubbing.scan import TAKEN, Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, STREET_TYPES, UNITS
@@ -208,7 +208,7 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
 
 
 def _take_credential(scan: Scan, start: int, end: int) -> None:
-    if not is_ordinary(scan.text[start:end].strip()):
+    if not is_common_term(scan.text[start:end].strip()):
         TAKERS["secret"](scan, start, end)
 
 
