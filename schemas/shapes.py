@@ -98,9 +98,10 @@ def _drawn(identifiers: Iterable[Identifier], lowered: str, taken: Mapping[str, 
         prefix, mask, seed = match[1] or "", match[2], match[3] or identifier.token
         for attempt in count():
             value = made_up(identifier.kind, prefix, mask, f"{seed} {attempt}", attempt // _DRAWS_BEFORE_GROWING)
-            if value not in used and owners.get(value.lower(), seed) == seed and not _stands_in(value.lower(), lowered):
+            lower = value.lower()
+            if value not in used and owners.get(lower, seed) == seed and not (lowered and _stands_in(lower, lowered)):
                 break
-        chosen[identifier.token], owners[value.lower()] = value, seed
+        chosen[identifier.token], owners[lower] = value, seed
         used.add(value)
     return chosen
 

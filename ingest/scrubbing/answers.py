@@ -11,7 +11,7 @@ from replaygate.schemas.dates import DATE
 _QUESTIONS = {
     "name": """your name|his name|her name|their name|need a name|what name|which name|full name|first name|last name
         |surname|who am i speaking""",
-    "birth_date": "date of birth|birth date|birthdate|your birthday|you born|your dob",
+    "birth_date": "date of birth|birth date|birthdate|your birthday|you born|they born|he born|she born|your dob",
     "postcode": "zip code|your zip|postal code|postcode",
     "phone": "phone number|mobile number|contact number|your number|best number",
     "address": """your address|which address|what address

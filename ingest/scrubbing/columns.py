@@ -14,6 +14,7 @@ Cell = tuple[int, int]
 Row = Sequence[Cell]
 
 WITHOUT_CONTEXT = {"bare_name": "likely_name", "bare_id": "serial"}
+_LONGEST_NAME = 60
 _OF_GOODS = re.compile(r"(?i)price|\bqty|quantity")
 _ABOUT_FIELDS = words("description type meaning purpose required format asc desc 1 -1 str string int")
 
@@ -22,7 +23,7 @@ def read_rows(role_of: RoleOf, scan: Scan, rows: Sequence[Row], is_headed: bool 
     """The first row names the columns. Unless `is_headed`, it may as well be the first of several pairs."""
     text, read_to = scan.text, scan.read_to
     names = [text[start:end] for start, end in rows[0]]
-    roles = [role_of(name) or "" for name in names]
+    roles = [(len(name) < _LONGEST_NAME and role_of(name)) or "" for name in names]
     if "working" in roles or any(map(_OF_GOODS.search, names)):
         roles = ["" if role in WITHOUT_CONTEXT else role for role in roles]
     labels = [""] * len(rows)
@@ -48,7 +49,7 @@ def take_cell(scan: Scan, role: str, cell: Cell) -> None:
 
 def _label(role_of: RoleOf, cell: str) -> str:
     """The role of `Date of birth`. Tom Driver is no label."""
-    role = role_of(cell) if len(cell) < 60 and "{" not in cell else None
+    role = role_of(cell) if len(cell) < _LONGEST_NAME and "{" not in cell else None
     return role if role and (" " not in cell or _is_wording(cell)) else ""
 
 

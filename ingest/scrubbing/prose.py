@@ -31,7 +31,7 @@ _INTRODUCTIONS = """hi|hello|hey|dear|thanks|thank you|welcome|regards|sincerely
     |neighbour|colleague|cousin|aunt|uncle|grandmother|grandfather|roommate|boss|manager|landlord|attn|miss|ms|kid
     |bonjour|hola|hallo|spoke with|spoke to|talked to|talked with|i'm|i am|im|this is|it's|behalf of|speaking with
     |speak to|belongs to|signed by|addressed to|registered to|care of|c/o|ask for|staying with|je suis|ich bin|hier ist
-    |soy|its|she's|shes|he's|hes|called|escalate to"""
+    |soy|its|she's|shes|he's|hes|called|escalate to|tell"""
 _ROLES = {
     "phone": """phone|telephone|tel|mobile|cell|fax|call|text|reach|reached|ring|dial|landline|sms|whatsapp|my number
         |contact|me at|me on""",

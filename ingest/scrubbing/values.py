@@ -203,7 +203,7 @@ def _take_secret(shortest: int, scan: Scan, start: int, end: int) -> None:
         scheme, _, rest = value.partition(" ")
         if scheme in ("Bearer", "Basic", "Token") and rest:
             scan.add(end - len(rest), end, "secret")
-        elif shortest < 8 or not re.fullmatch(r"[a-z_-]+|.* .*", value):
+        elif shortest < 8 or not re.fullmatch(r"[a-z_-]+|.* .*|\d+\.\d+", value):
             scan.add(start, end, "secret")
 
 

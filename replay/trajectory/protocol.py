@@ -27,6 +27,8 @@ class Event(Struct, tag=True, array_like=True):
 class Ready(Event):
     forkable: bool = True
     problem: str = ""
+    process: int | None = None
+    """Its id, after a trial."""
 
 
 class Call(Event):

@@ -153,7 +153,7 @@ class Template:
                 self._reseeders += reseeders()
                 gate.tell(Ready())
             while copy_context().run(self._trial, gate, Caller(agent)):
-                gate.tell(Ready())
+                gate.tell(Ready(process=os.getpid()))
         except BaseException as error:
             gate.tell(Crashed(_describe(error)))
         finally:

@@ -48,6 +48,7 @@ MARKED = [
         "1. «Zorblat» «Quorn»\n2. «3 May 1980»\n3. «882130»",
     ),
     ("What is your username?", "«qzorblat»", "And your postcode?", "«m14 5tq»", "How many do you need?", "1500"),
+    ("When was she born?", "«12 May 1961»", '{"time_to_first_token": 0.004288911819458008}'),
     "This is Larkspur Home Goods. I'm Gold tier, flying Basic Economy from San Jose to New York.",
     "- **Name:** «Xiomara» «Quispe»\n- **Member ID:** «H4471902»\n- **Plan name:** Silver\n- **DOB:** «04/17/1961»",
     '{"customerId": "«c-81»", "orderIds": ["«A1»", "«B2»"], "orders": ["#«W4412»"], "item_id": "6086499569"}',
