@@ -266,6 +266,8 @@ PARTS = ("start_up", "reading", "changing", "replaying", "ingesting")
 @click.option("--repeats", default=3)
 def main(conversations, work, sizes, url, peer, parts, only, cases, repeats):
     work.mkdir(parents=True, exist_ok=True)
+    # Modules stay compiled, as after an ordinary install, from the second use of this folder on.
+    os.environ.update(PYTHONPYCACHEPREFIX=str(work.resolve() / "compiled"), PYTHONDONTWRITEBYTECODE="")
     stores = build_stores(conversations, work, sorted(sizes), url)
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         bench = Bench(work, scratch, stores, repeats, only)
