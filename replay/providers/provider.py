@@ -46,8 +46,11 @@ class Provider(ABC):
         custom = (line.partition(":") for line in os.environ.get(f"{prefix}_CUSTOM_HEADERS", "").splitlines())
         headers |= {name.strip().lower(): value.strip() for name, colon, value in custom if colon}
         try:
+            base = httpx2.URL(base_url_of(self.name))
+            if (base.port or 0) > 65535:
+                raise httpx2.InvalidURL("port")
+            self._url = base.copy_with(path=base.path.rstrip("/") + self.path)
             self.client = httpx2.AsyncClient(
-                base_url=base_url_of(self.name),
                 headers={"content-type": "application/json"} | {name: own for name, own in headers.items() if own},
                 timeout=timeout,
                 limits=httpx2.Limits(),  # The pool bounds the requests in flight.
@@ -74,11 +77,11 @@ class Provider(ABC):
 
     async def send(self, body: dict[str, Any]) -> Reply:
         try:
-            response = await self.client.post(self.path, content=msgspec.json.encode(body))
+            response = await self.client.post(self._url, content=msgspec.json.encode(body))
         except (httpx2.HTTPError, OSError) as error:
             # Its own message may quote a header, and so the key.
             what = "Request timed out." if isinstance(error, httpx2.TimeoutException) else "Connection error."
-            raise RequestFailed(f"{what} ({self.client.base_url.host})", None) from None
+            raise RequestFailed(f"{what} ({self._url.host})", None) from None
         text = response.content.decode("utf-8-sig", errors="replace")
         if not response.is_success:
             message = f"Error code: {response.status_code} - {parsed(text.strip())}"

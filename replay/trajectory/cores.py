@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +18,17 @@ def sharing_core_with(process: int) -> Iterator[None]:
         if sys.platform == "linux":
             with suppress(OSError):
                 core = int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[_CORE_FIELD])
+                pinned.callback(_free_threads_since, set(threading.enumerate()), os.sched_getaffinity(0))
                 for own in (0, process):
                     pinned.callback(_allow, own, os.sched_getaffinity(own))
                     _allow(own, {core})
         yield
+
+
+def _free_threads_since(before: set[threading.Thread], cores: set[int]) -> None:
+    """A thread inherits the core of the one that starts it."""
+    for thread in set(threading.enumerate()) - before:
+        _allow(thread.native_id or 0, cores)
 
 
 def _allow(process: int, cores: set[int]) -> None:

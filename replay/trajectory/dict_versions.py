@@ -20,7 +20,7 @@ _OFFSET = object.__basicsize__ + struct.calcsize("n")
 
 def version_reader(dicts: Sequence[dict[Any, Any]]) -> Callable[[], Versions] | None:
     """None where dicts have no versions. They must be in order of `id`, and the caller keeps them alive."""
-    return _reader(dicts) if _has_versions() else None
+    return _reader(dicts) if has_versions() else None
 
 
 def _reader(dicts: Sequence[dict[Any, Any]]) -> Callable[[], Versions]:
@@ -31,7 +31,7 @@ def _reader(dicts: Sequence[dict[Any, Any]]) -> Callable[[], Versions]:
 
 
 @cache
-def _has_versions() -> bool:
+def has_versions() -> bool:
     if sys.implementation.name != "cpython" or sys.version_info >= (3, 13):
         return False
     probe = {"key": 0}

@@ -22,6 +22,7 @@ from replaygate.schemas.jsontext import dumps
 from replaygate.schemas.trial import Candidate
 
 _SHORT_TRIAL = 0.025
+_OPEN_FILES = 4096
 _FORKS_PER_FIRST_RESET = 3
 """What the first check of a process costs, as it copies the heap. Where that does not pay, processes are not reused."""
 
@@ -133,6 +134,12 @@ class PythonAgent:
                 os.close(pipe)
 
     async def _start(self) -> None:
+        import resource
+
+        # Each trial under way holds two pipes.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard >= 0 else _OPEN_FILES, hard))
         if not (await self._start_template(import_first=True)).forkable:
             # Importing it left threads or open connections, which a fork would lose or share.
             self._stop()

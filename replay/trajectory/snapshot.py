@@ -10,11 +10,11 @@ import sys
 import threading
 import types
 from collections.abc import Container, Iterable, Iterator
-from itertools import compress, islice
-from operator import ne
+from itertools import chain, compress, islice
+from operator import is_not, ne
 from typing import Any
 
-from replaygate.replay.trajectory.dict_versions import version_reader
+from replaygate.replay.trajectory.dict_versions import has_versions, version_reader
 from replaygate.replay.trajectory.imports import is_users
 
 _MOST_OBJECTS, _MOST_REFERENCES = 50_000, 150_000
@@ -48,11 +48,16 @@ class _Dicts:
         if (versions := self._read_versions()) == self._versions:
             return True
         is_written = list(map(ne, versions, self._versions))
-        return list(compress(self._dicts, is_written)) == list(compress(self._copies, is_written))
+        written = zip(compress(self._dicts, is_written), compress(self._copies, is_written), strict=True)
+        return all(_are_same([*now, *now.values()], [*before, *before.values()]) for now, before in written)
 
 
 class Snapshot:
-    def __init__(self, objects: list[Any]) -> None:
+    def __init__(self, objects: list[Any], own: Iterable[Any] = ()) -> None:
+        """The agent's own objects are compared by identity: `==` overlooks order, and what an equal object hides."""
+        self._own = [one for one in own if _may_change(one) and not (type(one) is dict and has_versions())]
+        self._own_dicts = [one for one in self._own if issubclass(type(one), dict)]
+        self._own_references = self._references()
         dicts = sorted((one for one in objects if type(one) is dict), key=id)
         self._dicts = [_Dicts(dicts[at : at + _DICTS_TOGETHER]) for at in range(0, len(dicts), _DICTS_TOGETHER)]
         plain = [one for one in objects if type(one) in (list, set, bytearray)]
@@ -72,9 +77,13 @@ class Snapshot:
                 all(map(_Dicts.match, self._dicts))
                 and self._containers == self._copies
                 and self._rest == self._beside_containers()
+                and _are_same(self._own_references, self._references())
             )
         except Exception:  # Something new was put in, which cannot be compared.
             return False
+
+    def _references(self) -> list[Any]:
+        return [*gc.get_referents(*self._own), *chain.from_iterable(map(dict.keys, self._own_dicts))]
 
     def _beside_containers(self) -> tuple[list[Any], str, int, int]:
         thread = vars(threading.current_thread())
@@ -92,8 +101,15 @@ def snapshot_of_process(ours: Container[str]) -> Snapshot | None:
     if len(held) == _MOST_OBJECTS or not all(map(_is_transparent, set(map(type, held)))):
         return None
     # A fork renews what `threading` holds.
-    snapshot = Snapshot(list(_reached([sys.modules], [*_memos(), vars(threading)], classes_of=None)))
+    snapshot = Snapshot(list(_reached([sys.modules], [*_memos(), vars(threading)], classes_of=None)), held)
     return snapshot if snapshot.size <= _MOST_REFERENCES else None
+
+
+def _are_same(these: list[Any], those: list[Any]) -> bool:
+    others = (
+        compress(zip(these, those, strict=False), map(is_not, these, those)) if any(map(is_not, these, those)) else ()
+    )
+    return len(these) == len(those) and all(type(a) is type(b) and type(a) in _ATOMS and a == b for a, b in others)
 
 
 def _memos() -> Iterator[Any]:

@@ -47,6 +47,9 @@ def test_only_a_short_trial_shares_the_gates_core():
     ("setup", "read", "write"),
     [
         ("box = {'a': {'b': []}}", "list(box['a']['b'])", "box['a']['b'].append(owner)"),
+        ("box = {'a': 1, 'b': 2}", "list(box)", "box[first] = box.pop(first := next(iter(box)))"),
+        ("class Box(list): last = 0\nbox = Box()", "box.last", "globals()['box'] = Box(); box.last = owner"),
+        ("class Box(list): last = 0\nrow = [Box()]", "row[0].last", "row[0] = Box(); row[0].last = owner"),
         ("flag = False", "flag", "globals()['flag'] = True"),
         ("box = collections.defaultdict(int, a=1)", "list(box)", "box.clear(); box[owner] = 1"),
         ("class Box: last = None", "Box.last", "Box.last = owner"),
