@@ -17,7 +17,7 @@ from replaygate.schemas.store.tables import Row, identifiers_from
 from replaygate.schemas.tokens import TOKEN, Identifier, token_for
 
 KEYS = ["trace_id", "revision", "conversation_id"]
-LIKENESS_DIGITS = 8
+_LIKENESS_DIGITS = 8
 
 Held = dict[str, Identifier]
 """Identifiers by token."""
@@ -109,7 +109,7 @@ def holding(rows: pa.Table, column: str, wanted: Collection[str]) -> tuple[pa.Ar
     """Each place of a wanted token or likeness: the number of its row, and which it is."""
     lists = rows[column].combine_chunks()
     items = pc.list_flatten(lists)
-    items = pc.utf8_slice_codeunits(items, -LIKENESS_DIGITS) if column == "shapes" else items
+    items = pc.utf8_slice_codeunits(items, -_LIKENESS_DIGITS) if column == "shapes" else items
     hits = _among(items, wanted)
     return pc.list_parent_indices(lists).filter(hits), items.filter(hits)
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from replaygate.ingest.holders import LIKENESS_DIGITS, Conversation, Held
+from replaygate.ingest.holders import Conversation, Held
+from replaygate.schemas.shapes import likeness_in
 from replaygate.schemas.store.loading import traces_at
 from replaygate.schemas.store.store import Store
 from replaygate.schemas.texts import messages_of, texts_of
@@ -51,7 +52,7 @@ class Portrait:
         signs = defaultdict(set)
         for token, sort in self.sorts.items():
             if token not in ignored:
-                signs[sort].add(self.held[token].shape[-LIKENESS_DIGITS:])
+                signs[sort].add(likeness_in(self.held[token].shape))
         return signs
 
 

@@ -1,6 +1,5 @@
 """Shows a candidate values where a case has tokens, and turns what it says back into tokens."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -11,9 +10,7 @@ from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.case import Case
 from replaygate.schemas.shapes import likeness, stand_ins
 from replaygate.schemas.texts import texts_of
-from replaygate.schemas.tokens import TOKEN, Identifier, restore
-
-_PLAIN_TOKEN = re.compile(f"({TOKEN.pattern})")
+from replaygate.schemas.tokens import Identifier, restore
 
 
 class Disguise:
@@ -35,13 +32,7 @@ class Disguise:
         self._known += [replace(identifier, value=self._values[token]) for token, identifier in new.items()]
 
     def show(self, text: str) -> str:
-        if "pii_" not in text:
-            return text
-        # Nearly all tokens are spelled plainly, and splitting at those takes a fifth of the time of `restore`.
-        pieces = _PLAIN_TOKEN.split(text)
-        pieces[1::2] = map(self._values.get, tokens := pieces[1::2], tokens)
-        shown = "".join(pieces)
-        return restore(text, self._values) if "pii_" in shown else shown
+        return restore(text, self._values)
 
     def hide(self, texts: Sequence[str]) -> tuple[dict[str, str], list[Identifier]]:
         """The texts that change, with what they become; and the identifiers that the case does not hold.

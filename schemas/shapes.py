@@ -55,6 +55,10 @@ def likeness(value: str, kind: str, key: bytes) -> str:
     return _hashed(value[len(_kept_prefix(value)) :] if kind == "id" else value, kind, key)
 
 
+def likeness_in(shape: str) -> str:
+    return shape.partition("~")[2]
+
+
 def shape_of(value: str, kind: str, key: bytes) -> str:
     """Digits become 9 and letters A or a. Of a name, an address or an e-mail address, not even the length is told."""
     prefix = _kept_prefix(value) if kind == "id" else value[:2] if kind == "iban" and value[:2].isalpha() else ""

@@ -21,6 +21,7 @@ from msgspec import Struct
 TOKEN = re.compile(r"<pii_[0-9a-f]{16}>")
 REMOVED = "<secret>"
 """Stands where a credential stood. Nothing restores it."""
+_PLAIN = re.compile(f"({TOKEN.pattern})")
 _DIGITS = re.compile(r"pii_([0-9a-f]{16})")
 _SPELLED = re.compile(
     r"""(?<!\\)(?P<quote>\\*+["'])<pii_(?P<number>[0-9a-f]{16})\\++(?:u003e|x3e)(?P=quote)"""
@@ -91,7 +92,13 @@ def restore(text: str, values: Mapping[str, str]) -> str:
         own = slashes & -slashes
         return "\\" * (slashes - own) + _escaped(value, match["style"], own.bit_length() - 1)
 
-    return _SPELLED.sub(value_of, text) if "pii_" in text else text
+    if "pii_" not in text:
+        return text
+    # Nearly all tokens are spelled plainly, and splitting at those takes a fifth of the time.
+    pieces = _PLAIN.split(text)
+    pieces[1::2] = map(values.get, tokens := pieces[1::2], tokens)
+    restored = "".join(pieces)
+    return _SPELLED.sub(value_of, text) if "pii_" in restored else restored
 
 
 @lru_cache(maxsize=8)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from replaygate.ingest.scrubbing.names import is_other_word
 from replaygate.schemas.dates import DATE
-from replaygate.schemas.shapes import likeness
+from replaygate.schemas.shapes import likeness, likeness_in
 from replaygate.schemas.tokens import Identifier, token_for
 
 _CHUNK = re.compile(r"""[^\s\0"`,:;=()\[\]{}<>]++""")
@@ -35,7 +35,7 @@ def still_forgotten(found: Collection[Identifier], known: Iterable[Identifier]) 
 
 
 def _likenesses(identifiers: Iterable[Identifier]) -> set[str]:
-    return {identifier.shape.partition("~")[2] for identifier in identifiers} - {""}
+    return {likeness_in(identifier.shape) for identifier in identifiers} - {""}
 
 
 def _candidates(text: str, kind: str) -> set[str]:

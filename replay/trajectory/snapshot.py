@@ -11,7 +11,7 @@ import threading
 import types
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain, compress, islice
-from operator import is_not, ne
+from operator import is_, ne
 from typing import Any
 
 from replaygate.replay.trajectory.dict_versions import has_versions, version_reader
@@ -106,10 +106,12 @@ def snapshot_of_process(ours: Container[str]) -> Snapshot | None:
 
 
 def _are_same(these: list[Any], those: list[Any]) -> bool:
-    others = (
-        compress(zip(these, those, strict=False), map(is_not, these, those)) if any(map(is_not, these, those)) else ()
+    """The very same objects, or equal atoms."""
+    if len(these) != len(those):
+        return False
+    return all(map(is_, these, those)) or all(
+        a is b or (type(a) is type(b) and type(a) in _ATOMS and a == b) for a, b in zip(these, those, strict=True)
     )
-    return len(these) == len(those) and all(type(a) is type(b) and type(a) in _ATOMS and a == b for a, b in others)
 
 
 def _memos() -> Iterator[Any]:

@@ -72,12 +72,12 @@ def load_rehydrated(store: Store, trace_ids: Collection[str]) -> list[Run]:
 
 def values_of(store: Store, tokens: Collection[str]) -> dict[str, str]:
     """The value of each token that the vault still holds."""
-    vault = store.keys.vault
+    _ = store.keys  # A wrong key is refused, even where no token is found.
 
     def held_by(segment: Segment, rows: pa.Table, numbers: pa.Array) -> dict[str, str]:
         holders = revisions_in(rows.take(pc.unique(numbers)))
-        whole = read_rows(store.files, segment, "vault", holders).to_pylist() if holders else []
-        return values_by_token(identifier for row in whole for identifier in identifiers_from(row, vault))
+        held = identifiers_at(store, {segment: holders}) if holders else {}
+        return values_by_token(identifier for own in held.values() for identifier in own)
 
     def read(manifest: Manifest) -> dict[str, str]:
         values: dict[str, str] = {}
