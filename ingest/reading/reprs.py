@@ -8,7 +8,7 @@ from typing import Any
 from replaygate.schemas.jsontext import dumps
 
 _LITERAL = re.compile(r"[\[(]*\{'|[\[(]+'")
-_ANGLED = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|<[\w.]++: ('\w*')>|<[^'"=]{0,200}>""")
+_ANGLED = re.compile(r"""('(?:[^'\\]|\\.|(?!))*+'?|"(?:[^"\\]|\\.|(?!))*+"?)|<[\w.]++: ('\w*')>|<[^'"=]{0,200}>""")
 _LONGEST = 500_000
 
 

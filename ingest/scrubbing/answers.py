@@ -33,7 +33,7 @@ _FILLER = (
     "sure|yes|yeah|yep|ok|okay|oh|of course|certainly|thanks|hi|it['\u2019]?s|it is|that's|that is|that would be"
     "|it should be|here it is|here you go|i think|i'm|i am|and"
 )
-_ITEM = re.compile(rf"""(?:[\s,;.!:*#-]++|\d[.)] |(?i:{_FILLER})\b){{0,12}}+([^,;\n\0"<]++)""")
+_ITEM = re.compile(rf"""(?:[\s,;.!:*#-]++|\d[.)] |(?i:{_FILLER})\b|(?!)){{0,12}}+([^,;\n\0"<]++)""")
 _CODE_LIKE = re.compile(r"[^\s\0]{0,30}?[\d_]|[A-Z]{2}")
 _ONE_WORD = re.compile(r"""([^\s\0"<]{4,64}+)(?<![.?])(?=[\0"<\n])""")
 _ANYWHERE = {

@@ -24,8 +24,8 @@ TRIGGER = (
 _KEY_BACKWARDS = re.compile(r"""[:=\uff1a] ?\]?(?:["']([^"'\n\0]+)["']|\**+([\w.-]+(?: [\w'.-]+){0,3}))|>([\w:.-]+)<""")
 _INNER = r"""(?![\s,}\])>/;.:"'\0])"""
 _STRING = (
-    rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER})*+)"?"""
-    rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER})*+)'?)"""
+    rf"""(?:"(?!\s*+[,:}}\]])((?:[^"\0]++|"{_INNER}|(?!))*+)"?"""
+    rf"""|'(?!\s*+[,:}}\]])((?:[^"'\0]++|["']{_INNER}|(?!))*+)'?)"""
 )
 _NESTED = re.compile(r"""[\[{]\s*+["'\[{\]}]|["'] ?:""")
 _WRAPPER = (
@@ -37,7 +37,7 @@ _WRAPPER = (
 """What only gives a value's type, or compares with it."""
 _NUMBER = r"(-?\d[\d.]*+(?=\s*+[,}\]])(?<!\(\d{4})|(?<=\()\d++(?:, ?\d\d?, ?\d\d?)?)"
 _VALUE = re.compile(
-    rf"""[ \t*`]*+(?:(?=[{{A-Zbdnu>])(?:(?:{_WRAPPER}) *+){{1,3}}+|)(?:{_STRING}|{_NUMBER}|(\[(?!\{{)|\{{))?"""
+    rf"""[ \t*`]*+(?:(?=[{{A-Zbdnu>])(?:(?:{_WRAPPER}) *+|(?!)){{1,3}}+|)(?:{_STRING}|{_NUMBER}|(\[(?!\{{)|\{{))?"""
 )
 _DATE_PARTS = re.compile(r"[^{}\0]{0,120}+")
 _DATE_PART = re.compile(r"""(?i:day|month|year)["']? ?: ?["']?(\d++|[A-Z][a-z]++(?=["']))""")
@@ -49,7 +49,7 @@ _ONE_WORD = {
 _ITEM = re.compile(rf"""\s*+(?:{_STRING}|(-?\d[\d.]*+)|null|None)\s*+,?""")
 _NAMING_FIELDS = words("field field_name fieldName column attribute property label element selector")
 _NAMING_VALUES = _NAMING_FIELDS | words("key name path system type")
-_WIDGET = re.compile(r"(?i)(?:\W++(?:input|field|text ?box|box))++\W*+$")
+_WIDGET = re.compile(r"(?i)(?:\W++(?:input|field|text ?box|box)|(?!))++\W*+$")
 _OF_PEOPLE = {"email", "phone", "birth_date", "name", "address", "street", "national_id", "postcode"}
 _OF_THINGS = words("""sku price description arguments args parameters input function score content variant stock
     available category brand version model tool attributes hours rating quantity qty color colour size dose dosage

@@ -21,7 +21,7 @@ _IP = re.compile(
 _MAC = re.compile(r"(?:[0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}")
 _IBAN = re.compile(r"(?ai)(?<![A-Z\d])[A-Z]{2}\d\d(?:[ -]?[A-Z\d]{4}){2,7}(?:[ -]?[A-Z\d]{1,3})?(?![A-Z\d])")
 _CODE_BACKWARDS = re.compile(r"[A-Za-z\d_-]{0,60}+")
-_CODE = re.compile(r"(?:[A-Za-z\d]|[_-](?=[A-Za-z\d])){0,80}+(?!@|[.,]\d)")
+_CODE = re.compile(r"(?:[A-Za-z\d]|[_-](?=[A-Za-z\d])|(?!)){0,80}+(?!@|[.,]\d)")
 _SERIES = re.compile(
     r"[A-Z]{2,5}-(?:[A-Z]{1,3}-?)?(?:\d{5}|\d{3,4}-\d{3})|(?:[a-z]+_){2}\d{3,}$|1Z[A-Z\d]{16}$"
     r"|[A-Z]{1,8}\d{8,}$|[A-Z]{2}\d{9}[A-Z]{2}$"

@@ -6,8 +6,10 @@ from replaygate.ingest.scrubbing.columns import Cell, Row, read_rows
 from replaygate.ingest.scrubbing.roles import RoleOf, role_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan, phrases
 
-_STRING = r"""(?<![^\WbNE])(?:'(?:[^'\0]++|''|'(?=\w))*+'?|"(?:[^"\0]++|"(?=\w))*+"?)"""
-_ITEM = re.compile(rf"\s*+((?:{_STRING}|[(\[{{](?:{_STRING}|[^()\[\]{{}}\0])*+[)\]}}]|[^,()\[\]{{}}\0])*+)(,?)")
+_STRING = r"""(?<![^\WbNE])(?:'(?:[^'\0]++|''|'(?=\w)|(?!))*+'?|"(?:[^"\0]++|"(?=\w)|(?!))*+"?)"""
+_ITEM = re.compile(
+    rf"\s*+((?:{_STRING}|[(\[{{](?:{_STRING}|[^()\[\]{{}}\0]|(?!))*+[)\]}}]|[^,()\[\]{{}}\0]|(?!))*+)(,?)"
+)
 _LITERAL = re.compile(
     r"""(?:\{[^{}]*?["']name["']: ?|[\w.]*+[( ]?)(?:"([^"]*+)"(?!\w)|["'](.*)["'])"""
     r"|(?:datetime\.)?date(?:time)?\((\d+, \d+, \d+)|(-?\d[\d.]*+)\s*+$",

@@ -10,7 +10,7 @@ from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
 UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{5}|^[^AEIOUY]{4}|Q[^U]|[JV][^AEIOUYS]")
 
 _EXPRESSION = re.compile(
-    r"(?P<name>\$?[A-Za-z_]\w{0,80}+(?:\??\.[A-Za-z_]\w{0,80}+){0,8}+)"
+    r"(?P<name>\$?[A-Za-z_]\w{0,80}+(?:\??\.[A-Za-z_]\w{0,80}+|(?!)){0,8}+)"
     r"(?:(?P<call>[(\[](?:[\"'\n]|[^\n\0]{0,160}?(?:[)\]](?![^\s\0,.;:)\]\"'`])|[,(\[]\n)))"
     r"|(?P<goes_on>[,;)]+(?![^\s\0:\"'])| (?:[=|}]|or |and |if ))|(?![^\s\0\"'`\]}]| \w))"
 )

@@ -15,11 +15,11 @@ from replaygate.ingest.scrubbing.vocabulary import (
     words,
 )
 
-_LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]){1,40}+"
+_LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0dff]|(?!)){1,40}+"
 _WORD = re.compile(rf"{_LETTERS}(?:(?:-|['\u2019](?!(?:s|m|d|ll|ve|re|t)\b)){_LETTERS}){{0,3}}")
 _NEXT_WORD = re.compile(rf"({_WORD.pattern})(?![\w@]|\.\w+@)(\.?[ +](?=\w))?")
 _TWO_WORDS = re.compile(r"([A-Z][a-z]{2,40}+) ([A-Z][a-z]{2,40}+)(?=[,*\n\0)?!]|\.\s| \()")
-_WORD_BACKWARDS = re.compile(r" (?:\.?[A-Z] )?((?:[^\W\d_]|['\u2019-](?=\w)){2,40}+)(?!\w)")
+_WORD_BACKWARDS = re.compile(r" (?:\.?[A-Z] )?((?:[^\W\d_]|['\u2019-](?=\w)|(?!)){2,40}+)(?!\w)")
 _ONLY_WORDS = re.compile(rf"(?:{_WORD.pattern}[., ]{{0,2}}){{1,7}}")
 _BEFORE_PLACES = words("san santa sao saint st los las fort port mount lake new north south east west")
 _NO_NAME = words("null none unknown undefined string anonymous guest user customer assistant system redacted n a na")
@@ -29,7 +29,7 @@ _ENDINGS = tuple(
     """ing ed ly tion sion ment ness ity ous ive able ible ical less ful
     pril olol azole statin cillin mycin sartan azide formin dipine oxetine azepam profen""".split()
 )
-_FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)){2,40}+(?![\w@/.])")
+_FIRST_BACKWARDS = re.compile(r"(?:[^\W\d_]|['\u2019-](?=\w)|(?!)){2,40}+(?![\w@/.])")
 _BEFORE_THINGS = words("""a an the this these those my your our his her their its any some no new of in on at to
     from near via into like take takes taking took use using buy bought order ordered try play visit""")
 _PERSON_FOLLOWS = re.compile(

@@ -2,8 +2,8 @@
 
 import re
 
-_ENDS_VALUE = re.compile(r"(?:\s|\\+[nrt])*+(?:[,}\])]|$)")
-_BETWEEN_VALUES = re.compile(r"(?:[\s\d.,:\[\]{}()+-]|\\+[nrt]|true|false|null|None|True|False|(?<=\d)[eE])*+")
+_ENDS_VALUE = re.compile(r"(?:\s|\\+[nrt]|(?!))*+(?:[,}\])]|$)")
+_BETWEEN_VALUES = re.compile(r"(?:[\s\d.,:\[\]{}()+-]|\\+[nrt]|true|false|null|None|True|False|(?<=\d)[eE]|(?!))*+")
 _OPENS_STRING = re.compile(r"""\w\\*["']: ?\\*$""")
 
 

@@ -30,7 +30,7 @@ _NO_IDENTIFIER = re.compile(
     re.VERBOSE,
 )
 _CONTEXT_BACKWARDS = re.compile(
-    r"""(?:[ "'#*\[(,:=]|\n *+|\d{9,}+|dna |ro |(?:rof|ot) (?=\d{9}))*+"""
+    r"""(?:[ "'#*\[(,:=]|\n *+|\d{9,}+|dna |ro |(?:rof|ot) (?=\d{9})|(?!))*+"""
     r"""(?P<words>[^\W\d][\w.]*+(?: [^\W\d]\w*+){0,2})?"""
 )
 _BEGAN_BACKWARDS = re.compile(r"[A-Za-z_]|-\w|[:,.]\d| ?[$€£¥₹]")

@@ -12,7 +12,9 @@ _LINK = (
     rf"|with|the|file|now|actually|reads|{languages.LINKS}"
 )
 _NUMBER = r"ids?|numbers?|no\b\.?|num|nr|codes?|ref|reference|locator"
-_BETWEEN = rf"""(?:[ *:`(,=•…№-]|n°|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))){{0,16}}+"""
+_BETWEEN = (
+    rf"""(?:[ *:`(,=•…№-]|n°|["'](?![,:])|(?i:(?:{_LINK})\b|(?P<named>(?:{_NUMBER})(?![\w-])|#))|(?!)){{0,16}}+"""
+)
 _BEFORE_VALUE = re.compile(_BETWEEN)
 _BEFORE_CODE = re.compile(rf"{_BETWEEN}(?=[A-Za-z_-]{{0,40}}+\d|[A-Z]{{5}}|[A-Z]{{2,4}} \d\d)")
 _PLAIN_WORD = re.compile(r"[a-z]++(?=[ .,?!])")

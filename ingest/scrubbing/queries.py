@@ -8,7 +8,7 @@ from replaygate.ingest.scrubbing.roles import RoleOf, role_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan, phrases
 
 _COLUMN_BACKWARDS = re.compile(r"""(?i)(?:\( ?ni | ekili? | ?(?:=!?|><) ?)(?:ton )?[`")\]]{0,2}(\w++)""")
-_STRING = re.compile(r"""(["'])%?((?:[^"'%\0]|''){1,300}+)""")
+_STRING = re.compile(r"""(["'])%?((?:[^"'%\0]|''|(?!)){1,300}+)""")
 _QUERY = re.compile(r"""[^\0]{0,4000}?(?=", ?"[\w.]+":|"\})""")
 _PLACEHOLDER = re.compile(r"\$(\d{1,3})|\?|%s")
 _PARAMETER = re.compile(r'"db\.query\.parameter\.(\d{1,3})": ?"?%?([^"%\0]{0,300}?)%?"?(?=, ?"|\})')

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from replaygate.ingest.scrubbing.scan import Finding
 from replaygate.schemas.dates import DATE
 
-_NUMBER = re.compile(r"\+?\(?\d(?:[ ()./-]{0,2}\d){7,40}+")
+_NUMBER = re.compile(r"\+?\(?\d(?:[ ()./-]{0,2}\d|(?!)){7,40}+")
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_ZEROS = re.compile(rb"0(?: {0,2}0){7,}+")
+_ZEROS = re.compile(rb"0(?: {0,2}0|(?!)){7,}+")
 """A pattern that begins with one literal is sought several times faster than one that begins with any digit."""
 _DECIMAL = re.compile(r"[\d ]+\.\d+")
 _NO_DIGIT = re.compile(r"\D")
@@ -18,7 +18,7 @@ _LOCAL_DIGITS = 9
 _LETTERS = re.compile(r"[^\W\d_]{0,40}+")
 _PIECE = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|.[^A-Z]*")
 _REST_OF_FILE_NAME = re.compile(
-    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|v?\d++|[_-]){0,12}+(?:\.[A-Za-z]\w{1,3}\b(?!\()|[/\\])"
+    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|v?\d++|[_-]|(?!)){0,12}+(?:\.[A-Za-z]\w{1,3}\b(?!\()|[/\\])"
 )
 _NUMBERED = re.compile(r"\d{1,8}+(?![^\W_]|[+=])")
 

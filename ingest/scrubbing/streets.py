@@ -22,7 +22,7 @@ _TRAILING = (
     "|steig|pfad|hof|baan|boulevard|gatan|gata|gade|vägen|veien|vej|katu|utca|sokak|caddesi"
 )
 _WORD = r"(?!Suite|Apt\b)[A-ZÀ-ÞĀ-\u052f][\w'-]*+"
-_LINKS = r"(?: (?:d[aeiou]s?|del|dell[ae]|dei|l[ae]s?|los)\b)*+ (?:[ld]')?"
+_LINKS = r"(?: (?:d[aeiou]s?|del|dell[ae]|dei|l[ae]s?|los)\b|(?!))*+ (?:[ld]')?"
 _HOUSE = r"\d{1,4}(?:[A-Za-z]|(?:[/-]\d{1,4}){0,3})(?![\w:]|[.,]\d)"
 _UNIT = r"(?:Apt|Apartment|Appartamento|Suite|Ste|Unit|Flat|Floor|Studio|Piso|Puerta|Piano)\.? #?\d\w{0,4}\b"
 

@@ -2,6 +2,7 @@ import ast
 import html
 import json
 import re
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -277,3 +278,12 @@ def test_restoring_scrubbed_text_gives_the_original(record, prose):
     results, values = scrubbed(*texts)
     assert [restore(text, values) for text in results] == texts
     assert json.loads(results[0]).keys() == json.loads(results[1]).keys() == record.keys()
+
+
+def test_each_possessive_group_ends_in_a_branch_that_fails():
+    """Without it, Python up to 3.11.4 keeps what the group's last, failed try had consumed."""
+    root, possessive = Path(__file__).parents[2], re.compile(r".{5}(?<!\\)\)(?:[*+?]|\{+[\d,]+\}+)\+")
+    sources = [path for folder in ("ingest", "replay", "schemas", "scoring") for path in (root / folder).rglob("*.py")]
+    endings = [(path.name, ending) for path in sources for ending in possessive.findall(path.read_text())]
+    assert endings
+    assert [(name, ending) for name, ending in endings if not ending.startswith("|(?!)")] == []
