@@ -10,7 +10,7 @@ from replaygate.replay.trajectory.exchanges import provider_of
 from replaygate.schemas.case import Case
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.jsontext import dumps, parsed
-from replaygate.schemas.trial import Candidate
+from replaygate.schemas.trial import Candidate, Trial
 from replaygate.scoring.models import SYSTEM_ROLES
 
 _PROMPTS_TO_COMPARE = 12
@@ -30,10 +30,12 @@ class Overrides:
         self._model, self._prompt, self._recorded = candidate.model, candidate.prompt, recorded_prompts
         self._unused = {name for name, value in (("--model", self._model), ("--prompt", self._prompt)) if value}
         self._first_prompt: str | None = None
+        self._has_seen_a_call = False
 
     def applied(self, path: str, request: bytes) -> bytes | None:
         if self._model is None and self._prompt is None:
             return None
+        self._has_seen_a_call = True
         body, speaks = parsed(request.decode(errors="replace")), provider_of(path)
         if self._model is not None:
             provider, _, body["model"] = self._model.partition(":")
@@ -44,10 +46,17 @@ class Overrides:
             self._edit_prompt(body, speaks, self._prompt)
         return dumps(body).encode()
 
-    def unused(self) -> list[str]:
-        return [
-            f"{option} changed nothing: no model call was seen that it applies to" for option in sorted(self._unused)
-        ]
+    def report(self, trial: Trial, case: Case) -> None:
+        """Where the agent's model calls went unseen, it ran as it is, and says nothing about the candidate."""
+        unused = sorted(self._unused)
+        trial.notes += [f"{option} changed nothing: no model call was seen that it applies to" for option in unused]
+        is_missed = unused and not self._has_seen_a_call and any(run.steps for run in case.runs)
+        if is_missed and trial.end in ("completed", "blocked"):
+            trial.end = "errored"
+            trial.detail = (
+                f"{' and '.join(unused)} could not be applied, since no model call of the agent was captured; "
+                "make that change in the agent's code instead"
+            )
 
     def _edit_prompt(self, body: dict[str, Any], provider: str, new: str) -> None:
         holder, key = body, "system" if provider == "anthropic" else "instructions"

@@ -68,7 +68,7 @@ class TrajectoryReplayer:
             trial.end, trial.detail, trial.met_guard = ended.end, ended.detail, isinstance(ended, Guarded)
         finally:
             playback.close()
-        trial.notes += overrides.unused()
+        overrides.report(trial, case)
         trial.final_state, trial.expected_state = toolbox.states()
         hide(trial, toolbox.tokenised, disguise)
         return trial

@@ -94,6 +94,24 @@ def test_an_option_that_changed_nothing_is_noted():
     assert trial.notes == ["--model changed nothing: no model call was seen that it applies to"]
 
 
+@pytest.mark.parametrize("config", ["", SIMULATE])
+@pytest.mark.parametrize("option", [{"model": "openai:other"}, {"prompt": "Be brief."}])
+def test_an_option_that_cannot_reach_the_agents_model_calls_measures_nothing(model, config, option):
+    unseen = """
+    import http.client, urllib.parse
+    def complete(body):
+        url = urllib.parse.urlsplit(URL)
+        connection = http.client.HTTPConnection(url.netloc)
+        connection.request("POST", url.path, json.dumps(body))
+        return json.load(connection.getresponse())["choices"][0]["message"]
+    """
+    step = Step(seq=0, prompt=[text_message("user", "Please refund ORD-1")], reply=None)
+    recorded = case(turn("Please refund ORD-1", *REFUND.runs[0].tool_calls, steps=[step]))
+    [trial] = replay(LOOP + unseen, recorded, config=config, **option)
+    assert trial.end == "errored" and "could not be applied" in trial.detail
+    assert {request["model"] for request in model.requests} == {"m"}
+
+
 @pytest.mark.parametrize(("status", "ends"), [(500, ["errored", "errored"]), (400, ["crashed", "completed"])])
 def test_an_outage_is_the_providers_even_if_the_agent_apologises(model, status, ends):
     model.respond = lambda request: (status, {"error": {"message": "no"}})
