@@ -11,7 +11,7 @@ from replaygate.replay.replayer import Replayer
 from replaygate.schemas.case import Case
 from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message
-from replaygate.schemas.run import Step
+from replaygate.schemas.run import Run, Step
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.models import ModelError, Models, Reply
 from replaygate.scoring.prices import cost_usd
@@ -89,7 +89,8 @@ class CappedReplayer:
         try:
             async with self._wallet.reserve(2 * (self._dearest or 0.0)):
                 trial = await self._replayer.replay(case, repeat, disguise)
-                cost = _cost_of(step for run in trial.runs for step in run.steps)
+                # Model calls that went unseen are paid for all the same.
+                cost = sum(map(_cost_of, _steps_of(trial.runs) or _steps_of(case.runs)))
                 self._wallet.spent += cost
                 self._dearest = max(self._dearest or 0.0, cost)
                 return trial
@@ -97,10 +98,15 @@ class CappedReplayer:
             return Trial(case_id=case.id, repeat=repeat, mode="trajectory", runs=[], end="errored", detail=str(error))
 
 
-def _cost_of(steps: Iterable[Step]) -> float:
-    return sum(
-        _known_cost(s.model or "", s.input_tokens or 0, s.cached_tokens or 0, s.output_tokens or 0) for s in steps
-    )
+def _steps_of(runs: Iterable[Run]) -> list[Step]:
+    return [step for run in runs for step in run.steps]
+
+
+def _cost_of(step: Step) -> float:
+    """A stream tells no token counts unless the agent asks for them, so they are then taken from its size."""
+    sent = 0 if step.error else size_of([*step.prompt, step.tools]) // _FEWEST_BYTES_PER_TOKEN
+    got = size_of([step.reply]) // _FEWEST_BYTES_PER_TOKEN
+    return _known_cost(step.model or "", step.input_tokens or sent, step.cached_tokens or 0, step.output_tokens or got)
 
 
 def size_of(messages: Iterable[Message | None]) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.providers.pool import ModelPool
+from replaygate.replay.spending import CappedReplayer
 from replaygate.replay.trajectory.replayer import TrajectoryReplayer
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import parse_config
@@ -35,7 +36,7 @@ def case(*runs, **fields):
     return Case(id=runs[0].request, task="task", trajectory="", runs=list(runs), **fields)
 
 
-def replay(source, *cases, config="", repeats=1, real=None, cache=None, **candidate):
+def replay(source, *cases, config="", repeats=1, real=None, cache=None, wallet=None, **candidate):
     """The trials of `agent` in the source, all played at once."""
     Path("bot.py").write_text(PRELUDE + textwrap.dedent(source))
     settings = parse_config(config.encode(), "replaygate.toml")
@@ -46,6 +47,7 @@ def replay(source, *cases, config="", repeats=1, real=None, cache=None, **candid
     async def play():
         models = ModelPool(settings.replay)
         replayer = TrajectoryReplayer(Candidate(mode="trajectory", **candidate), settings, models, cases, cache, "a")
+        replayer = CappedReplayer(replayer, wallet) if wallet else replayer
         try:
             jobs = [(one, repeat) for one in cases for repeat in range(repeats)]
             trials = (replayer.replay(one, repeat, Disguise(one, scrubber, real or {})) for one, repeat in jobs)

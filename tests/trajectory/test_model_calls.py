@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from replaygate.replay.cache import Cache
+from replaygate.replay.spending import Wallet
 from replaygate.schemas.messages import text_message
 from replaygate.schemas.run import Step
 from support.agents import SIMULATE, answer, call, case, replay, turn
@@ -264,3 +265,21 @@ def test_the_agents_own_spans_are_read_once_and_never_exported(server):
     assert [(step.agent, step.reply.text) for step in trial.runs[0].steps] == [("bot", "own"), ("bot", "wire")]
     assert [json.loads(one.documents) for one in trial.runs[0].retrievals] == [[{"id": "d1"}]]
     assert server.paths == ["/chat/completions"]
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/unseen"])
+def test_a_spending_cap_holds_without_token_counts(server, monkeypatch, path):
+    server.events[path] = [{"model": "gpt-4o", "choices": [{"delta": {"content": "Done."}, "finish_reason": "stop"}]}]
+    monkeypatch.setenv("MODEL_PATH", path)
+    source = """
+        import urllib.parse, urllib.request
+        def agent(messages):
+            url = urllib.parse.urljoin(os.environ["OPENAI_BASE_URL"], os.environ["MODEL_PATH"])
+            body = {"model": "gpt-4o", "stream": True, "messages": [{"role": "user", "content": "word " * 8000}]}
+            urllib.request.urlopen(url, json.dumps(body).encode()).read()
+            return "Done."
+    """
+    step = Step(seq=0, prompt=[text_message("user", "go")], reply=None, model="gpt-4o", input_tokens=20_000)
+    trials = replay(source, case(turn("go", steps=[step])), repeats=10, wallet=Wallet(0.22))
+    assert len(server.paths) == 3
+    assert [trial.detail for trial in trials].count("the spending cap was reached") == 7
