@@ -3,7 +3,9 @@
 import inspect
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
+from types import FrameType
 from typing import Any
 
 from replaygate.replay.trajectory.outcomes import text_of
@@ -24,13 +26,15 @@ class Caller:
         if not isinstance(answer, str):
             answer = _collected(answer) if inspect.isasyncgen(answer) else answer
             answer = _text(self._run(answer) if inspect.isawaitable(answer) else answer)
-        return Answer(str(answer), busy=bool(self._tasks()) or _other_threads())
+        return Answer(str(answer), busy=bool(self._tasks() or _other_threads()))
 
     def drain(self) -> None:
         """What the agent left running would have gone on in production, so its calls count."""
-        if tasks := self._tasks():
+        while tasks := self._tasks():
             self._run(sys.modules["asyncio"].wait(tasks))
+        _await_daemons()
         threading._shutdown()  # type: ignore[attr-defined]
+        _await_daemons()  # The others may have given them work.
 
     def close(self) -> None:
         if self._loop:
@@ -49,8 +53,27 @@ class Caller:
         return sys.modules["asyncio"].all_tasks(self._loop) if self._loop else set()
 
 
-def _other_threads() -> bool:
-    return threading.active_count() > 1 and sum(not thread.daemon for thread in threading.enumerate()) > 1
+def _other_threads() -> list[threading.Thread]:
+    """Without OpenTelemetry's exporters, which call no tool."""
+    threads = threading.enumerate() if threading.active_count() > 1 else []
+    return [one for one in threads if one is not threading.current_thread() and not one.name.startswith("Otel")]
+
+
+def _await_daemons() -> None:
+    """They need never end, so it is enough that all of them wait for work."""
+    while True:
+        frames = sys._current_frames()
+        if all(_is_idle(frames.get(thread.ident or 0)) for thread in _other_threads() if thread.daemon):
+            return
+        time.sleep(0.005)
+
+
+def _is_idle(frame: FrameType | None) -> bool:
+    """Whether it waits without a deadline, as on an empty queue, and has not been woken."""
+    if frame is None or frame.f_code is not threading.Condition.wait.__code__:
+        return frame is None
+    names = frame.f_locals
+    return names["timeout"] is None and names.get("waiter") in names["self"]._waiters
 
 
 async def _collected(pieces: AsyncIterator[Any]) -> str:

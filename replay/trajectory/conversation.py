@@ -72,9 +72,11 @@ class Conversation:
                 said = move.text
             goes_on = move.action == "recorded" and following is not None
             if answer.busy and not goes_on:
-                run = None
+                latency_ms, run = run.latency_ms, None
                 await agent.wind_down()
                 playback.raise_if_ended()
+                run = playback.take.run(trace_id, request, text)
+                run.latency_ms = latency_ms  # The user did not wait for that work.
             return goes_on
         finally:
             self._trial.runs.append(run or playback.take.run(trace_id, request, text))

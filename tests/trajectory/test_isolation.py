@@ -62,6 +62,33 @@ def test_no_thread_task_or_swallowed_exception_gets_past_a_side_effect():
     assert not Path("ran").exists() and not Path("went on").exists()
 
 
+def test_calls_of_daemons_and_of_tasks_that_tasks_start_count():
+    source = """
+        import queue
+        @tool(side_effect=True)
+        def pay(): ...
+        def later():
+            time.sleep(0.2)
+            pay()
+        jobs = queue.Queue()
+        def work():
+            while True:
+                jobs.get()()
+        threading.Thread(target=work, daemon=True).start()
+        async def relay(left):
+            await asyncio.sleep(0.1)
+            asyncio.create_task(relay(left - 1)) if left else pay()
+        async def agent(messages):
+            match messages[0]["content"]:
+                case "daemon": threading.Thread(target=later, daemon=True).start()
+                case "queue": jobs.put(later)
+                case "task": asyncio.create_task(relay(1))
+            return "Done."
+    """
+    for trial in replay(source, *cases("daemon", "queue", "task"), config=SIMULATE):
+        assert (answer(trial), [made.name for made in trial.runs[0].tool_calls]) == ("Done.", ["pay"])
+
+
 @pytest.mark.parametrize("at_import", ["", "pool.submit(int).result()"], ids=["forked", "imported by each trial"])
 def test_cases_share_no_answer_through_a_pool_a_cache_or_a_global(at_import):
     source = f"""
