@@ -69,12 +69,12 @@ class Guard:
 
     def check_address(self, host: str, port: int | str | None) -> None:
         names = [*sorted(self._names.get(host, ())), host]
-        if not permission.live_tool.get() and not any(is_reachable(name, port, self._hosts) for name in names):
+        if not permission.live_tool() and not any(is_reachable(name, port, self._hosts) for name in names):
             _refuse(refusal(names[0] if port is None else f"{names[0]}:{port}"))
         vet(f"reach {names[0]}")
 
     def _check(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._forking or permission.live_tool.get():
+        if self._forking or permission.live_tool():
             return
         if event in _CHANGE_FILES:
             if event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR):
@@ -99,7 +99,7 @@ class Guard:
 
 def vet(deed: str) -> None:
     """For what the agent may do, but a side effect that nobody wrapped may not. Such a tool is known by its name."""
-    if link.current is None or permission.live_tool.get():
+    if link.current is None or permission.live_tool():
         return
     callers = {frame.f_code.co_name for frame, _ in walk_stack(sys._getframe()) if is_users(frame.f_code.co_filename)}
     if callers:

@@ -50,7 +50,7 @@ class Tool:
         return text_of(_as_data(given))
 
     def ask(self, arguments: str) -> Outcome:
-        if permission.live_tool.get() == self.name:  # Wrapped twice: by a framework's adapter, and by `@tool`.
+        if permission.live_tool() == self.name:  # Wrapped twice: by a framework's adapter, and by `@tool`.
             return Outcome(-1, live=True)
         call = Call(self.name, arguments, self._side_effect, self._match_on, self._defaults)
         return cast(Outcome, link.to_gate().ask(call))
@@ -63,14 +63,12 @@ class Tool:
     @contextmanager
     def live(self, outcome: Outcome) -> Iterator[Callable[[Any], None]]:
         """Lets the real function run. Gives a function that takes its result."""
-        token = permission.live_tool.set(self.name)
         try:
-            yield lambda result: link.to_gate().tell(Outcome(outcome.number, text_of(result)))
+            with permission.running_live(self.name):
+                yield lambda result: link.to_gate().tell(Outcome(outcome.number, text_of(result)))
         except Exception as error:
             link.to_gate().tell(Outcome(outcome.number, f"{type(error).__name__}: {error}", is_error=True))
             raise
-        finally:
-            permission.live_tool.reset(token)
 
     @contextmanager
     def traced(self, arguments: str) -> Iterator[Callable[[Any], None]]:

@@ -46,7 +46,7 @@ def install(guard: Guard) -> None:
 def _sending(guard: Guard, url: str, body: Callable[[], Any]) -> Iterator[Send | None]:
     """Gives None for a request that is allowed but is no model call of the agent's."""
     path, send = urlsplit(url).path, None
-    watched = link.current and not permission.live_tool.get() and _MODEL_PATH.search(path)
+    watched = link.current and not permission.live_tool() and _MODEL_PATH.search(path)
     if watched and is_model_request(path, content := body()):
         send = link.to_gate().ask(
             ModelRequest(url.partition("?")[0], content.encode() if isinstance(content, str) else content)

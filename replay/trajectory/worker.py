@@ -23,7 +23,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from replaygate.replay import adapters
-from replaygate.replay.trajectory import link, native, telemetry, wire
+from replaygate.replay.trajectory import link, native, permission, telemetry, wire
 from replaygate.replay.trajectory.answers import Agent, Caller
 from replaygate.replay.trajectory.chance import reseeders
 from replaygate.replay.trajectory.guard import Guard
@@ -38,6 +38,7 @@ def main(descriptor: int, setup: Setup) -> None:
     control.set_inheritable(False)
     guard = Guard(setup.allow_hosts, setup.allow_programs)
     guard.install()
+    permission.install()
     native.install(guard)
     wire.install(guard)
     telemetry.install()

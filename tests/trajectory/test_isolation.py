@@ -189,6 +189,33 @@ def test_a_live_tool_may_connect(service):
     assert trial.end == "completed" and service()
 
 
+@pytest.mark.parametrize(
+    ("way", "is_the_tools"), [("thread", True), ("pool", True), ("pool afterwards", False), ("task afterwards", False)]
+)
+def test_a_live_tools_permission_covers_its_threads_and_ends_when_it_returns(service, way, is_the_tools):
+    source = """
+        import socket
+        from concurrent.futures import ThreadPoolExecutor
+        pool, left = ThreadPoolExecutor(1), []
+        def connect(): socket.create_connection(("127.0.0.1", int(os.environ["SERVICE_PORT"]))).close()
+        async def in_background(): connect()
+        @tool
+        def search(way):
+            match way:
+                case "thread": (thread := threading.Thread(target=connect)).start(); thread.join()
+                case "pool": pool.submit(connect).result()
+                case "pool afterwards": pool.submit(int).result()
+                case "task afterwards": left.append(asyncio.create_task(in_background()))
+        async def agent(messages):
+            search(way := messages[0]["content"])
+            if way == "pool afterwards":
+                pool.submit(connect).result()
+            await asyncio.gather(*left)
+    """
+    [trial] = replay(source, *cases(way), config="[tools.search]\nlive = true")
+    assert (service(), trial.met_guard) == (is_the_tools, not is_the_tools)
+
+
 def test_a_wrapped_tool_does_not_run_in_a_child_process_that_was_allowed():
     source = """
         import subprocess
