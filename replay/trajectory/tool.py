@@ -66,7 +66,8 @@ class Tool:
         try:
             with permission.running_live(self.name):
                 yield lambda result: link.to_gate().tell(Outcome(outcome.number, text_of(result)))
-        except Exception as error:
+        except BaseException as raised:
+            error = _as_failure(raised)
             link.to_gate().tell(Outcome(outcome.number, f"{type(error).__name__}: {error}", is_error=True))
             raise
 
@@ -90,7 +91,9 @@ class Tool:
                 span.set_attribute("replaygate.retries", retries)
             try:
                 yield lambda result: span.set_attribute("gen_ai.tool.call.result", text_of(result))
-            except Exception as error:
+            except BaseException as raised:
+                if (error := _as_failure(raised)) is not raised:
+                    span.set_status(trace.StatusCode.ERROR, f"{type(error).__name__}: {error}")
                 if len(_failures) >= _MOST_FAILURES_KEPT:
                     _failures.clear()
                 _failures[attempt] = retries + 1
@@ -178,6 +181,12 @@ def initial_state(state: Any) -> Any:
     else:
         trace.get_tracer("replaygate").start_span("initial_state", attributes=attributes).end()
     return state
+
+
+def _as_failure(error: BaseException) -> BaseException:
+    """`asyncio.timeout` and `wait_for` cancel the tool, and it is only their caller that sees a time-out."""
+    is_cancelled = type(error).__name__ == "CancelledError" and not isinstance(error, Exception)
+    return TimeoutError("the call was cancelled before it returned") if is_cancelled else error
 
 
 def _as_data(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -56,6 +56,19 @@ def test_in_production_a_tool_runs_and_is_recorded(exporter, cli, project):
     assert cli.sql("select initial_state->>'left' as stock from runs") == [{"stock": "3"}]
 
 
+def test_a_call_that_the_agent_timed_out_is_recorded_as_a_time_out(exporter, cli, project):
+    @tool
+    async def get_stock():
+        await asyncio.Event().wait()
+
+    with trace.get_tracer("test").start_as_current_span("turn"), pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(get_stock(), 0.01))
+    (project / "a.pb").write_bytes(encode_spans(exporter.get_finished_spans()).SerializeToString())
+    cli("import", "a.pb")
+    [row] = cli.sql("select is_error, result from tool_calls")
+    assert row["is_error"] and row["result"].startswith("TimeoutError: ")
+
+
 def test_recording_never_breaks_a_call(exporter):
     loop = []
     loop.append(loop)
