@@ -9,6 +9,7 @@ import textwrap
 import typing
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -69,8 +70,10 @@ def result_reader(function: Callable[..., Any]) -> Callable[[str], Any]:
         annotation = typing.get_type_hints(function).get("return", Any)
     except (NameError, TypeError):
         annotation = str if getattr(function, "__annotations__", {}).get("return") == "str" else Any
-    if annotation in (str, str | None) or (annotation is Any and _returns_text(function)):
+    if annotation is str or (annotation is Any and _returns_text(function)):
         return str
+    if annotation == str | None:
+        return lambda text: None if text == "null" else text
     if _is_plain(annotation):
         return _value
     from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -78,12 +81,17 @@ def result_reader(function: Callable[..., Any]) -> Callable[[str], Any]:
     try:
         adapter = TypeAdapter(annotation)
     except PydanticUserError:
-        return _value
+        convert: Callable[[Any], Any] = partial(msgspec.convert, type=annotation)
+    else:
+        # A model is recorded under its fields' names, not their aliases. pydantic 2.10 has no `by_name`.
+        takes = inspect.signature(adapter.validate_python).parameters
+        names: dict[str, Any] = {"by_name": True} if "by_name" in takes else {}
+        convert = partial(adapter.validate_python, strict=False, **names)
 
     def typed(text: str) -> Any:
         try:
-            return adapter.validate_python(_value(text))
-        except ValidationError:  # A stub, or a result that the framework reworded.
+            return convert(_value(text))
+        except (ValidationError, msgspec.ValidationError, TypeError):  # A stub, or a result that was reworded.
             return _value(text)
 
     return typed
@@ -92,6 +100,8 @@ def result_reader(function: Callable[..., Any]) -> Callable[[str], Any]:
 def _is_plain(annotation: Any) -> bool:
     plain = (Any, dict, list, str, int, float, bool, type(None))
     origin = typing.get_origin(annotation)
+    if origin is dict and typing.get_args(annotation)[:1] not in ((), (str,), (Any,)):  # JSON's keys are texts.
+        return False
     if origin in (dict, list, typing.Union, type(int | None)):
         return all(map(_is_plain, typing.get_args(annotation)))
     return annotation in plain

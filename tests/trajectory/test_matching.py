@@ -1,12 +1,15 @@
 import json
+from datetime import date
 from pathlib import Path
 
 import msgspec
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from replaygate.ingest.scrubbing.scrubber import Scrubber
+from replaygate.replay.trajectory.outcomes import result_reader, text_of
 from replaygate.replay.trajectory.protocol import Call
 from replaygate.replay.trajectory.recording import Matcher, Recording
 from replaygate.schemas.config import Config
@@ -95,6 +98,35 @@ def test_a_result_comes_back_as_the_type_that_the_function_returns():
     results = {"a": {"n": 1}, "b": {"n": 1}, "c": "12", "d": [{"total": 3}], "e": "{'ok': True}"}
     [trial] = replay(source, case(turn("go", *(call(f"get_{key}", {}, value) for key, value in results.items()))))
     assert answer(trial) == """[{'n': 1}, '{"n": 1}', '12', [Order(total=3)], {'ok': True}]"""
+
+
+class Aliased(pydantic.BaseModel):
+    due_day: int = pydantic.Field(alias="dueDay")
+
+
+class Strict(pydantic.BaseModel, strict=True):
+    day: date
+
+
+class Loan(msgspec.Struct):
+    days: int
+
+
+@pytest.mark.parametrize(
+    ("annotation", "returned"),
+    [
+        (str | None, None),
+        (str | None, "12"),
+        (dict[int, str], {1: "a"}),
+        (Aliased, Aliased(dueDay=3)),
+        (Strict, Strict(day=date(2024, 5, 6))),
+        (list[Loan], [Loan(3)]),
+    ],
+)
+def test_what_a_tool_returned_in_production_comes_back_equal(annotation, returned):
+    def get() -> annotation: ...
+
+    assert result_reader(get)(text_of(returned)) == returned
 
 
 def test_recorded_failures_are_raised_again_as_their_class():
