@@ -39,6 +39,8 @@ class Call(Event):
     side_effect: bool | None = None
     match_on: tuple[str, ...] | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
+    required: tuple[str, ...] | None = None
+    """The function's parameters without a default. None if the arguments are the model's own."""
 
 
 class Outcome(Event):

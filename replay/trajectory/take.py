@@ -24,6 +24,11 @@ class Take:
     def calls(self) -> list[ToolCall]:
         return self._calls[self._first :]
 
+    def asked_of(self, tool: str) -> list[str]:
+        """The arguments that the model has given the tool, the latest first."""
+        replies = (one.span.output for one in reversed(self.exchanges) if one.span.output)
+        return [call.content for reply in replies for call in reply.calls if call.name == tool]
+
     def run(self, trace_id: str, request: str, answer: str | None) -> Run:
         spans = self._spans(trace_id)
         run = (run_of(in_order(trace_id, spans)) if spans else None) or Run(trace_id=trace_id)

@@ -1,8 +1,9 @@
 """`@tool` and `initial_state`: they record in production, and are answered by the gate in replay."""
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
@@ -36,6 +37,8 @@ class Tool:
         self._signature = inspect.signature(function) if function else inspect.Signature()
         parameters = self._signature.parameters.values()
         self._defaults = _as_data({p.name: p.default for p in parameters if p.default is not p.empty})
+        by_name = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._required = tuple(p.name for p in by_name if p.default is p.empty) if by_name else None
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         if function and not self._rest and (unknown := set(self._match_on or ()) - set(self._signature.parameters)):
             raise TypeError(f"match_on names {', '.join(sorted(unknown))}, which {name} does not take")
@@ -49,10 +52,13 @@ class Tool:
         given |= given.pop(self._rest or "", {})
         return text_of(_as_data(given))
 
-    def ask(self, arguments: str) -> Outcome:
+    def ask(self, arguments: str, values: Iterable[Any] | None = None) -> Outcome:
+        """`values` are what the function was called with. Without them, the arguments are the model's own."""
         if permission.live_tool() == self.name:  # Wrapped twice: by a framework's adapter, and by `@tool`.
             return Outcome(-1, live=True)
         call = Call(self.name, arguments, self._side_effect, self._match_on, self._defaults)
+        if values is not None and self._required is not None:
+            call.defaults, call.required = _defaults_within(values) | self._defaults, self._required
         return cast(Outcome, link.to_gate().ask(call))
 
     def result(self, outcome: Outcome) -> Any:
@@ -143,7 +149,7 @@ def tool(
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         arguments = own.arguments(args, kwargs)
-        outcome = own.ask(arguments) if link.replaying else None
+        outcome = own.ask(arguments, (*args, *kwargs.values())) if link.replaying else None
         if outcome and not outcome.live:
             return own.result(outcome)
         with own.live(outcome) if outcome else own.traced(arguments) as report:
@@ -152,7 +158,7 @@ def tool(
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
         arguments = own.arguments(args, kwargs)
-        outcome = own.ask(arguments) if link.replaying else None
+        outcome = own.ask(arguments, (*args, *kwargs.values())) if link.replaying else None
         if outcome and not outcome.live:
             return own.result(outcome)
         with own.live(outcome) if outcome else own.traced(arguments) as report:
@@ -201,5 +207,11 @@ def _as_data(arguments: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
+def _defaults_within(values: Iterable[Any]) -> dict[str, Any]:
+    """A dataclass, unlike a pydantic model, does not know which of its fields were given."""
+    fields = (field for value in values if dataclasses.is_dataclass(value) for field in dataclasses.fields(value))
+    return _as_data({field.name: field.default for field in fields if field.default is not dataclasses.MISSING})
+
+
 def _model_as_given(value: Any) -> Any:
-    return value.model_dump(mode="json", exclude_unset=True)
+    return value.model_dump(mode="json", exclude_unset=True, by_alias=True)

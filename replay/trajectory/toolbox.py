@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from replaygate.ingest.reading.calls import ANSWER_TOOLS
 from replaygate.replay.disguise import Disguise
+from replaygate.replay.trajectory.arguments import in_models_terms
 from replaygate.replay.trajectory.protocol import Call, Outcome
 from replaygate.replay.trajectory.recording import Library, Matcher, Recording
 from replaygate.replay.trajectory.state import apply_write, stub_result
@@ -66,6 +69,13 @@ class Toolbox:
         """Whether the recorded agent used a tool to change something in these turns more often than the candidate."""
         recorded = Counter(call.name for turn in played for call in turn.tool_calls if not call.is_error)
         return any(map(self.changes_state, recorded - Counter(call.name for call in self.calls)))
+
+    def restated(self, call: Call, asked: Sequence[str]) -> Call:
+        """A function's call, in the terms of the recording. `asked` are the arguments that its model gave."""
+        arguments, left_out = in_models_terms(call, asked, [one for one in self._recorded if one.name == call.name])
+        for name in left_out:
+            self._trial.notes.append(f"the agent's code gave {call.name} its `{name}`, which no recording shows")
+        return replace(call, arguments=arguments)
 
     def answer(self, call: Call) -> Outcome:
         """Raises `Ended` at a side effect that is not simulated, and where there is no answer."""

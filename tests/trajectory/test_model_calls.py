@@ -3,6 +3,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from replaygate.replay.cache import Cache
@@ -88,6 +89,46 @@ def test_an_edited_prompt_keeps_the_values_that_the_agent_put_into_its_own(model
     source = (LOOP + URLLIB).replace("Be kind.", "You serve Cy in our shop. Be kind.")
     replay(source, recorded("Ann"), recorded("Bob"), prompt="You serve {name} in our shop. Be brief.")
     assert {one["messages"][0]["content"] for one in model.requests} == {"You serve Cy in our shop. Be brief."}
+
+
+SHAPED = """
+    from dataclasses import dataclass, field
+    from pydantic import BaseModel
+    @dataclass
+    class Query:
+        order_id: str
+        region: str = "eu"
+        columns: list = field(default_factory=list)
+    class Refund(BaseModel):
+        order_id: str
+        amount: int
+    @tool(name="get_order")
+    def read(session, query): ...
+    @tool(name="issue_refund")
+    def write(refund, user_id, waive_fee=False): ...
+    def get_order(**given): return read({{"started": time.time()}}, Query(**given))
+    def issue_refund(order_id, amount): return write(Refund(order_id=order_id, amount={}), 7, **{})
+"""
+
+
+@pytest.mark.parametrize("is_seen", [True, False])
+@pytest.mark.parametrize(
+    ("amount", "options", "written"),
+    [("amount", {}, {}), ("2 * amount", {}, {"amount": 10}), ("amount", {"waive_fee": True}, {"waive_fee": True})],
+)
+def test_arguments_in_an_object_or_beside_the_codes_own_are_read_as_the_models(
+    model, is_seen, amount, options, written
+):
+    calls = [msgspec.structs.replace(one, step=0) for one in REFUND.runs[0].tool_calls]
+    unseen = "    def agent(messages): get_order(order_id='ORD-1'); issue_refund('ORD-1', 5)"
+    source = LOOP + URLLIB + SHAPED.format(amount, options) + ("" if is_seen else unseen)
+    [trial] = replay(source, case(turn("Please refund ORD-1", *calls)), config=SIMULATE)
+    assert trial.end == "completed", trial.detail
+    assert [json.loads(made.arguments) for made in trial.runs[0].tool_calls] == [
+        {"order_id": "ORD-1"},
+        {"order_id": "ORD-1", "amount": 5} | written,
+    ]
+    assert "the agent's code gave issue_refund its `user_id`, which no recording shows" in trial.notes
 
 
 def test_an_option_that_changed_nothing_is_noted():
