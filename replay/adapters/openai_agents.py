@@ -1,9 +1,14 @@
 """The OpenAI Agents SDK. A run asks each agent for its tools, so hand-offs and MCP servers' tools are covered."""
 
+import sys
 from copy import copy
+from functools import partial
 from typing import Any
 
 from replaygate.replay.adapters import Messages, Replayable, tool_named
+from replaygate.replay.trajectory import permission
+
+_OTHER_LOCAL_TOOLS = ("CustomTool", "ApplyPatch", "Shell", "LocalShell", "Computer")
 
 
 def replayable(agent: Any, **options: Any) -> Replayable:
@@ -28,7 +33,18 @@ def intercept(framework: Any) -> bool:
         return [_answered(tool) if isinstance(tool, framework.FunctionTool) else tool for tool in tools]
 
     framework.AgentBase.get_all_tools = get_all_tools
+    for kind in _OTHER_LOCAL_TOOLS:
+        if action := getattr(sys.modules.get("agents.run_internal.tool_actions"), f"{kind}Action", None):
+            action.execute = staticmethod(partial(_guarded, kind.removesuffix("Tool"), action.execute))
     return True
+
+
+async def _guarded(kind: str, execute: Any, **arguments: Any) -> Any:
+    token = permission.unintercepted.set(kind)
+    try:
+        return await execute(**arguments)
+    finally:
+        permission.unintercepted.reset(token)
 
 
 def _answered(real: Any) -> Any:

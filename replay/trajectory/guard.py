@@ -101,6 +101,8 @@ def vet(deed: str) -> None:
     """For what the agent may do, but a side effect that nobody wrapped may not. Such a tool is known by its name."""
     if link.current is None or permission.live_tool():
         return
+    if kind := permission.unintercepted.get():
+        _refuse(f"to let the {kind} tool {deed}; put @tool on the function that does so")
     callers = {frame.f_code.co_name for frame, _ in walk_stack(sys._getframe()) if is_users(frame.f_code.co_filename)}
     if callers:
         link.current.ask(Acting(deed, sorted(callers)))

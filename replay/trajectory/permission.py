@@ -1,4 +1,4 @@
-"""The stretches of the agent's work in which the guard stands aside."""
+"""The stretches of the agent's work in which the guard stands aside, or is stricter."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,6 +11,8 @@ from replaygate.replay.trajectory.imports import when_imported
 
 checked_request: ContextVar[bool] = ContextVar("checked_request", default=False)
 """An HTTP request is being sent whose URL is allowed, so it may go through a proxy."""
+unintercepted: ContextVar[str | None] = ContextVar("unintercepted", default=None)
+"""A framework is running a tool of this kind, which no recording answers. It is held to a side effect's limits."""
 _working_for: ContextVar[str | None] = ContextVar("working_for", default=None)
 _running: list[str] = []
 

@@ -67,6 +67,28 @@ def test_a_frameworks_tools_are_answered_from_the_recording_unless_live(model, e
     assert roles == ["system", "user", *["assistant", "tool"] * 4, "assistant", "user"]
 
 
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"type": "custom_tool_call", "name": "run_sql", "input": "delete from orders"},
+        {"type": "apply_patch_call", "status": "completed", "operation": {"type": "delete_file", "path": "a"}},
+    ],
+)
+def test_a_tool_of_openai_agents_that_is_no_function_changes_nothing(model, asked):
+    reply = {"id": "r", "object": "response", "model": "m", "output": [asked | {"id": "i", "call_id": "c"}]}
+    model.respond = lambda request: (200, reply)
+    source = """
+        from agents import Agent, ApplyPatchTool, CustomTool
+        from replaygate.replay.adapters.openai_agents import replayable
+        def act(*arguments): Path("refunds.log").touch()
+        class Editor:
+            create_file = update_file = delete_file = act
+        agent = replayable(Agent("a", model="m", tools=[CustomTool("run_sql", "", act), ApplyPatchTool(Editor())]))
+    """
+    [trial] = replay(source, case(turn("go")))
+    assert trial.met_guard and "change a file" in trial.detail
+
+
 def test_a_command_gets_its_tools_over_mcp_and_its_model_calls_are_seen(model):
     recorded = [case(turn(f"Please refund ORD-{number}", *REFUND)) for number in (1, 2)]
     whole, missed = replay("", *recorded, config=SIMULATE, command=f"{PYTHON} mcp_agent.py", model="openai:other")
