@@ -13,7 +13,7 @@ _MARKS = {"pass": "✅", "block": "⛔", "flag": "⚠️", "inconclusive": "❔"
 _CAUSES = 8
 _LISTED = 30
 _WORDS = re.compile(r"(?<!\S)(?P<span>`[^`]+`[,.;]?)(?!\S)|\S+")
-_PLAIN = re.compile(r"(?!\W*www\.)\(?[+-]?[^\W_]+(?:[_'.,^-][^\W_]+)*%?\)?[,.;:]?", re.IGNORECASE)
+_PLAIN = re.compile(r"(?!\S*www\.)\(?[+-]?[^\W_]+(?:[_'.,^-][^\W_]+)*%?\)?[,.;:]?", re.IGNORECASE)
 
 
 def summary(report: Report, findings: Sequence[Finding]) -> str:

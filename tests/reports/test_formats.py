@@ -129,6 +129,7 @@ def test_text_cannot_act_on_the_terminal(capsys):
 
 @given(TEXTS)
 @example(MARKUP)
+@example("_www.example.com")
 def test_text_stays_text_in_markdown(text):
     def structure(report):
         return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(summary(report, findings_of(report)))
