@@ -24,7 +24,7 @@ def chromium():
 def opened(browser, path, fragment="", **options):
     """The page, which must raise no error, open no dialog and ask for nothing but itself."""
     page, trouble, address = browser.new_page(**options), [], path.resolve().as_uri()
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
