@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from replaygate.ingest.scrubbing.lookalikes import is_status
 from replaygate.ingest.scrubbing.names import is_other_word
-from replaygate.ingest.scrubbing.roles import LAST_WORDS, RoleOf, words_of
-from replaygate.ingest.scrubbing.scan import Scan
+from replaygate.ingest.scrubbing.roles import LAST_WORDS, words_of
+from replaygate.ingest.scrubbing.scan import RoleOf, Scan
 from replaygate.ingest.scrubbing.values import TAKERS
 from replaygate.ingest.scrubbing.vocabulary import words
 
@@ -19,9 +19,9 @@ _OF_GOODS = re.compile(r"(?i)price|\bqty|quantity")
 _ABOUT_FIELDS = words("description type meaning purpose required format asc desc 1 -1 str string int")
 
 
-def read_rows(role_of: RoleOf, scan: Scan, rows: Sequence[Row], is_headed: bool = True) -> None:
+def read_rows(scan: Scan, rows: Sequence[Row], is_headed: bool = True) -> None:
     """The first row names the columns. Unless `is_headed`, it may as well be the first of several pairs."""
-    text, read_to = scan.text, scan.read_to
+    text, read_to, role_of = scan.text, scan.read_to, scan.role_of
     names = [text[start:end] for start, end in rows[0]]
     roles = [(len(name) < _LONGEST_NAME and role_of(name)) or "" for name in names]
     if "working" in roles or any(map(_OF_GOODS.search, names)):

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from replaygate.ingest.scrubbing import (
@@ -41,8 +41,8 @@ class Detector:
 
     def scan(self, text: str, narrow: bytes) -> Scan:
         """`narrow` is the text, or as much of its beginning as is to be searched, narrowed."""
-        engine, scan = self._engine, Scan(text)
-        keys, cues = fields.Fields(self._role), self._cues
+        engine, scan = _compiled(self._last_words), Scan(text, self._role)
+        keys, cues = fields.Fields(), engine.cues
         read_json = keys.read_json
         for end, number in engine.hits(narrow):
             if number >= _FIRST_CUE:
@@ -62,18 +62,6 @@ class Detector:
                     scan.add(start + at, start + to, "id")
                 start += len(piece) + 1
         return scan
-
-    @cached_property
-    def _engine(self) -> "_Engine":
-        return _compiled(self._last_words)
-
-    @cached_property
-    def _cues(self) -> dict[int, tuple[int, Reader, Any]]:
-        """A cue whose detail is `role_of` also gets to know the user's keys."""
-        return {
-            number: (back, read, self._role if detail is role_of else detail)
-            for number, (back, read, detail) in self._engine.cues.items()
-        }
 
     def _configured_role(self, key: str) -> str | None:
         own = words_of(key)

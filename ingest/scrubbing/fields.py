@@ -10,7 +10,7 @@ from replaygate.ingest.scrubbing.forms import is_in_series
 from replaygate.ingest.scrubbing.lookalikes import is_status
 from replaygate.ingest.scrubbing.names import looks_like_name
 from replaygate.ingest.scrubbing.outline import Scope, outline
-from replaygate.ingest.scrubbing.roles import SECRET_ROLES, RoleOf, role_of, subject_of, words_of
+from replaygate.ingest.scrubbing.roles import SECRET_ROLES, role_of, subject_of, words_of
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import COMMON_WORDS, words
 from replaygate.schemas.shapes import series_of
@@ -68,8 +68,7 @@ def endings(last_words: frozenset[str]) -> list[bytes]:
 class Fields:
     """Reads the keys of one scan."""
 
-    def __init__(self, role: RoleOf) -> None:
-        self._role = role
+    def __init__(self) -> None:
         self._outlined_to = 0
         self._scopes: dict[int, Scope] = {}
         self._subjects: dict[int, str | None] = {}
@@ -79,7 +78,7 @@ class Fields:
         """By far the most frequent case, so it takes short cuts."""
         text = scan.text
         _, quote, key = text[end - 100 if end > 100 else 0 : end - 2].rpartition('"')
-        role = self._role(key)
+        role = scan.role_of(key)
         if role is None or (role == "working" and key[-1] in "rd") or not quote:
             return  # What looks like an id is traced back to its key anyway.
         if role in _ONE_WORD and (word := _ONE_WORD[role].match(text, end)) and word[1].lower() not in COMMON_WORDS:
@@ -90,7 +89,7 @@ class Fields:
 
     def read(self, scan: Scan, end: int) -> None:
         if match := _KEY_BACKWARDS.match(scan.backwards(end, 100)):
-            role = self._role(match[match.lastindex or 0][::-1])
+            role = scan.role_of(match[match.lastindex or 0][::-1])
             if role:
                 self._read_value(scan, end, role, quoted=match.lastindex == 1)
 
@@ -144,7 +143,7 @@ class Fields:
         if role == "maybe_name":
             return "likely_name"
         scope = self._scope(scan, key_end)
-        above = self._role(scope.under) or ""
+        above = scan.role_of(scope.under) or ""
         if role == "name_part":
             is_whole = {"first", "last"} <= set(scope.keys[:40]) and looks_like_name(value)
             of_person = above in ("bare_name", "name", "person_name") or (above == "person" and is_whole)
@@ -166,7 +165,7 @@ class Fields:
         naming = _NAMING_VALUES if "alue" in scan.text[max(key_end - 8, 0) : key_end] else _NAMING_FIELDS
         for key, end in zip(scope.keys[:12], scope.ends, strict=False):
             if key in naming and (name := _ITEM.match(scan.text, end, end + 100)) and name.lastindex:
-                role = self._role(_WIDGET.sub("", name[name.lastindex]))
+                role = scan.role_of(_WIDGET.sub("", name[name.lastindex]))
                 if role and role != "inherited":
                     return WITHOUT_CONTEXT.get(role, role)
                 if above in ("person", "record"):

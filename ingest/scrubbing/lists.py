@@ -3,7 +3,6 @@
 import re
 
 from replaygate.ingest.scrubbing.columns import Cell, Row, read_rows
-from replaygate.ingest.scrubbing.roles import RoleOf, role_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan, phrases
 
 _STRING = r"""(?<![^\WbNE])(?:'(?:[^'\0]++|''|'(?=\w)|(?!))*+'?|"(?:[^"\0]++|"(?=\w)|(?!))*+"?)"""
@@ -51,28 +50,28 @@ def _rows(scan: Scan, start: int, is_bare: bool = False) -> list[Row]:
         start = more.end()
 
 
-def _read_after_names(scan: Scan, end: int, role_of: RoleOf) -> None:
+def _read_after_names(scan: Scan, end: int, _: None) -> None:
     """PostgreSQL's `Key (a, b)=(1, 2)` puts no quotes around values."""
     if end > scan.lists_to and (names := names_before(scan.text, end)):
-        read_rows(role_of, scan, [names, *_rows(scan, end, is_bare=scan.text[end - 2] == "=")])
+        read_rows(scan, [names, *_rows(scan, end, is_bare=scan.text[end - 2] == "=")])
 
 
-def _read_columns(scan: Scan, end: int, role_of: RoleOf) -> None:
+def _read_columns(scan: Scan, end: int, _: None) -> None:
     if end > scan.lists_to and (opening := _OPENING.match(scan.text, end)):
         if _OPENING.match(scan.text, opening.end()):
             return  # Pairs, as the headers of a request are.
         names, scan.lists_to = items(scan.text, opening.end())
         if first := _FIRST_ROW.match(scan.text, scan.lists_to):
-            read_rows(role_of, scan, [names, *_rows(scan, first.end())])
+            read_rows(scan, [names, *_rows(scan, first.end())])
 
 
-def _read_nested(scan: Scan, end: int, role_of: RoleOf) -> None:
+def _read_nested(scan: Scan, end: int, _: None) -> None:
     if end > scan.lists_to:
-        read_rows(role_of, scan, _rows(scan, end - 1 - (scan.text[end - 2] == "b")), is_headed=False)
+        read_rows(scan, _rows(scan, end - 1 - (scan.text[end - 2] == "b")), is_headed=False)
 
 
 CUES = [
-    Cue(r"(?i)\)(?:=|\s*values\s*)\(", _read_after_names, role_of),
-    Cue(r"""\[\s*[(\[]\s*b?["']""", _read_nested, role_of),
-    *(cue for quote in "\"'" for cue in phrases("columns|cols|headers|fields", _read_columns, role_of, f"{quote}:")),
+    Cue(r"(?i)\)(?:=|\s*values\s*)\(", _read_after_names),
+    Cue(r"""\[\s*[(\[]\s*b?["']""", _read_nested),
+    *(cue for quote in "\"'" for cue in phrases("columns|cols|headers|fields", _read_columns, end=f"{quote}:")),
 ]

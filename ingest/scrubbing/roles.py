@@ -1,15 +1,12 @@
 """What a key or label says about its value, in any style: `userId`, `user_id`, `user.id`, `User ID`."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 
 from replaygate.ingest.scrubbing import languages
 from replaygate.ingest.scrubbing.folding import narrowed
 from replaygate.ingest.scrubbing.scan import Scan
 from replaygate.ingest.scrubbing.vocabulary import PEOPLE, QUANTITIES, RECORDS, THINGS, singular, words
-
-RoleOf = Callable[[str], str | None]
 
 _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CONTEXT_BACKWARDS = re.compile(r"""[ "':=#*\[(]*+([\w.]+(?: [A-Za-z]+)?)""")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 Finding = tuple[int, int, str]
 """A start, an end and a kind."""
+RoleOf = Callable[[str], str | None]
 
 TAKEN = "\x01"
 """Fills the place of a token, so that nothing is found in scrubbed text a second time."""
@@ -15,8 +16,10 @@ _SYNTAX = " \n\"'\\,:[]{}"
 class Scan:
     """The text may be several, with a NUL between them. It begins and ends with one."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, role_of: RoleOf) -> None:
         self.text = text
+        self.role_of = role_of
+        """What a key says about its value. It knows the user's keys too."""
         self.found: list[Finding] = []
         self.guesses: list[tuple[str, list[Finding]]] = []
         """Phrases that only look like identifiers, with what to replace in them unless they are among `working`."""

@@ -11,6 +11,7 @@ from replaygate.ingest.scrubbing.detect import Detector
 from replaygate.ingest.scrubbing.occurrences import occurrences
 from replaygate.ingest.scrubbing.passage import Passage
 from replaygate.ingest.scrubbing.recall import recalled, still_forgotten
+from replaygate.ingest.scrubbing.roles import role_of
 from replaygate.ingest.scrubbing.scan import Finding, Scan
 from replaygate.schemas.config.scrub import ScrubConfig
 from replaygate.schemas.run import Run
@@ -84,7 +85,7 @@ class Scrubber:
         """The texts in which one of these values stands in clear."""
         passage = Passage(texts)
         kinds = {identifier.value: identifier.kind for identifier in identifiers if identifier.value}
-        findings = _apart(occurrences(Scan(passage.text), passage.narrow, kinds))
+        findings = _apart(occurrences(Scan(passage.text, role_of), passage.narrow, kinds))
         return set(passage.replaced(findings, lambda value, spelling, kind: REMOVED))
 
     def _scrub(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from replaygate.ingest.scrubbing.columns import Cell, Row, read_rows
-from replaygate.ingest.scrubbing.roles import RoleOf, role_of
 from replaygate.ingest.scrubbing.scan import Cue, Scan
 
 _LINE = re.compile(r"[^\n\0]{0,2000}+")
@@ -15,7 +14,7 @@ _CELLS = {
 }
 
 
-def _read(scan: Scan, end: int, role_of: RoleOf) -> None:
+def _read(scan: Scan, end: int, _: None) -> None:
     text = scan.text
     if end <= scan.tables_to or not (before := _HEADER_BACKWARDS.match(scan.backwards(end - 1, 400))):
         return
@@ -28,12 +27,12 @@ def _read(scan: Scan, end: int, role_of: RoleOf) -> None:
     header = _cells(text, line, separator)
     named = [at for at, (start, stop) in enumerate(header) if start < stop]
     if named and (rows := list(_rows(scan, line, separator))):
-        read_rows(role_of, scan, [row[named[0] : named[-1] + 1] for row in (header, *rows)])
+        read_rows(scan, [row[named[0] : named[-1] + 1] for row in (header, *rows)])
 
 
-def _read_above_rule(scan: Scan, end: int, role_of: RoleOf) -> None:
+def _read_above_rule(scan: Scan, end: int, _: None) -> None:
     """No word of the header need be telling, if the labels stand in the first column."""
-    _read(scan, scan.text.rindex("\n", 0, end) + 1, role_of)
+    _read(scan, scan.text.rindex("\n", 0, end) + 1, None)
 
 
 def _rows(scan: Scan, header: re.Match[str], separator: str) -> Iterator[Row]:
@@ -62,7 +61,6 @@ CUES = [
     Cue(
         r"(?i)(?:name|id|number|phone|address|dob|birth|customer|patient|passenger)\**(?: *\||[,;\t][a-z\"]|\r?\n)",
         _read,
-        role_of,
     ),
-    Cue(r"\n(?:\| ?:?--|-+\+-)", _read_above_rule, role_of),
+    Cue(r"\n(?:\| ?:?--|-+\+-)", _read_above_rule),
 ]
