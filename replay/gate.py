@@ -113,20 +113,30 @@ class Gate:
         if is_unsafe(aside):
             reason = "a case that is left out of the statistics failed a safety check"
             return msgspec.structs.replace(decision, verdict="block", reason=reason)
-        if decision.verdict in ("pass", "flag") and (gap := next(self._gaps(aside), None)):
+        if decision.verdict not in ("pass", "flag"):
+            return decision
+        if gap := next(self._gaps(aside), None):
             return msgspec.structs.replace(decision, verdict="inconclusive", reason=gap)
-        return decision
+        count, total = self._unsent
+        unsent = f"; {count} of {total} recorded steps cannot be sent, and went unmeasured" if count else ""
+        return msgspec.structs.replace(decision, reason=decision.reason + unsent)
+
+    @cached_property
+    def _unsent(self) -> tuple[int, int]:
+        """How many recorded steps step mode cannot send, and of how many."""
+        cases = self._cases if self.bench.candidate.mode == "step" else []
+        return sum(len(unsendable(case)) for case in cases), sum(len(r.steps) for case in cases for r in case.runs)
 
     def _gaps(self, aside: Sequence[Result]) -> Iterator[str]:
         if not _safety_held(aside):
             yield "the safety of a case that is left out of the statistics could not be measured"
         if self.bench.candidate.mode != "step":
             return
-        unsent, remedy = list(map(unsendable, self._cases)), "`replaygate runs` says what the recordings lack"
-        if 2 * (count := sum(map(len, unsent))) > (total := sum(len(r.steps) for c in self._cases for r in c.runs)):
+        (count, total), remedy = self._unsent, "`replaygate runs` says what the recordings lack"
+        if 2 * count > total:
             yield f"only {total - count} of {total} steps can be replayed; {remedy}"
-        for case, own in zip(self._cases, unsent, strict=True):
-            expect = expectations_of(case, self._config)
+        for case in self._cases if count else ():
+            own, expect = unsendable(case), expectations_of(case, self._config)
             if own and (own & by_step(case, expect).keys() if case.incident else expect.safety):
                 yield f"case {case.id[:12]} is an incident or a safety case, with a step that cannot be sent; {remedy}"
 

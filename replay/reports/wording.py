@@ -1,7 +1,7 @@
 """The sentences and figures that every form of report shares."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -12,6 +12,8 @@ from replaygate.schemas.printable import one_line
 from replaygate.schemas.report import Receipt, Report
 from replaygate.schemas.scores import Score
 from replaygate.scoring.wording import counted
+
+_CUT_SHORT = {"blocked": "blocked at a side effect", "stopped": "stopped", "diverged": "diverged"}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,14 @@ def caveats(receipt: Receipt) -> str:
     """What stands beside every verdict."""
     unjudged = f"Nobody judged the meaning of {_share(receipt.unjudged_share)} of steps."
     advisory = "Advisory run: only a safety failure blocks."
-    return " ".join([unjudged] * (receipt.trials > 0 and receipt.unjudged_share > 0) + [advisory] * receipt.advisory)
+    is_unjudged = receipt.trials > 0 and receipt.unjudged_share > 0
+    return " ".join([*_cut_short(receipt), *[unjudged] * is_unjudged, *[advisory] * receipt.advisory])
+
+
+def _cut_short(receipt: Receipt) -> Iterator[str]:
+    if ends := {words: count for end, words in _CUT_SHORT.items() if (count := receipt.ends.get(end))}:
+        share = f"{sum(ends.values())} of {counted(receipt.trials, 'trial')}"
+        yield f"{share} ended early, and what would have followed went unmeasured: {counts(ends)}."
 
 
 def _share(share: float) -> str:

@@ -84,8 +84,12 @@ def test_a_changed_contact_address_reaches_the_model(cli, model, approve):
     assert {request["messages"][0]["content"] for request in model.requests} == {new}
 
 
-def test_a_suite_whose_steps_are_mostly_skipped_cannot_pass(cli, approve):
+@pytest.mark.parametrize(
+    ("whole", "status", "words"),
+    [(1, 3, "steps can be replayed"), (2, 0, "recorded steps cannot be sent, and went unmeasured")],
+)
+def test_the_verdict_counts_skipped_steps_and_is_no_pass_if_they_are_most(cli, approve, whole, status, words):
     orphan = [{"role": "tool", "parts": [{"type": "tool_call_response", "id": "lost", "response": "42"}]}]
     system = [said("system", BILLING)]
-    approve([chat(n, system, number=s, history=orphan * (s > 1)) for n in range(1, 50) for s in (1, 2, 3)])
-    assert "steps can be replayed" in cli("gate", status=3).stdout
+    approve([chat(n, system, number=s, history=orphan * (s > whole)) for n in range(1, 50) for s in (1, 2, 3)])
+    assert words in cli("gate", status=status).stdout.splitlines()[0]

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import duckdb
@@ -145,3 +146,14 @@ def test_text_stays_text_in_markdown(text):
 @example(MARKUP)
 def test_text_stays_text_in_xml(text):
     assert sorted(outcomes_in(report_full_of(f"a{text}")).values()) == ["error", "failure", "failure", "failure"]
+
+
+def test_the_verdict_line_counts_the_trials_that_ended_early(cli, shop_store, model, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "examples"))
+    cli("freeze")
+    cli("baseline", "--agent", "plain_agent:answer", "--repeats", 1)
+    line = cli("gate", "--agent", "plain_agent:answer", "--report", "out").stdout.splitlines()[0]
+    receipt = json.loads(Path("out/report.json").read_text())["receipt"]
+    blocked = receipt["ends"]["blocked"]
+    assert f"{blocked} of {receipt['trials']} trials ended early" in line
+    assert f"unmeasured: {blocked} blocked at a side effect." in line
