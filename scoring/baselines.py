@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 
 from msgspec.structs import replace
 
+from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline, Reading, Versions
 from replaygate.schemas.scores import Result
+from replaygate.scoring.blind_spots import blind_spots
 from replaygate.scoring.overruns import overruns_in
 from replaygate.scoring.power import fewest_cases
 from replaygate.scoring.readings import errors_in, implied, is_clean, pooled, read
@@ -61,19 +62,18 @@ def unfit(results: Sequence[Result]) -> str | None:
     return None
 
 
-def cautions(baseline: Baseline, results: Sequence[Result], config: Config) -> list[str]:
+def cautions(baseline: Baseline, cases: Sequence[Case], results: Sequence[Result], config: Config) -> list[str]:
     """What will trouble the gates that rest on this baseline."""
     found = []
     if shortfall := too_little(baseline, list(baseline.rates), config.gate.margin):
         found.append(f"no candidate can pass: {shortfall[1]}")
     if broken := {r.trial.case_id for r in results for score in r.failures if score.safety}:
         found.append(f"the agent breaks a safety check on {len(broken)} cases; the gate blocks until it stops")
-    for budget, cases in baseline.overruns.items():
-        found.append(f"the agent overruns the budget of {budget} on {len(cases)} cases, so gates may be flagged")
-    for rubric in sorted({rubric for rates in baseline.rates.values() for rubric in rates}):
-        rate = fmean(fmean(rates[rubric]) for rates in baseline.rates.values() if rubric in rates)
-        if rate < config.gate.margin:
-            found.append(f"{rubric} passes only {rate:.0%} of the time, so it cannot show a regression")
+    for budget, own in baseline.overruns.items():
+        found.append(f"the agent overruns the budget of {budget} on {len(own)} cases, so gates may be flagged")
+    for spot in blind_spots(baseline, cases, config):
+        follows = "only a candidate that mends this can pass" if spot.is_wide else "no regression can show there"
+        found.append(f"the agent {spot.words}, so {follows}")
     return found
 
 

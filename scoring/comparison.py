@@ -14,12 +14,13 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline, Decision, Verdict
 from replaygate.schemas.scores import Result
 from replaygate.scoring.baselines import measured_cases, too_little
+from replaygate.scoring.blind_spots import blind_spots, rate_of
 from replaygate.scoring.budgets import budgets_of
 from replaygate.scoring.conclusion import Evidence, applies, conclude
 from replaygate.scoring.overruns import find_overruns
 from replaygate.scoring.paired import PairedTest
 from replaygate.scoring.power import fewest_cases
-from replaygate.scoring.readings import Readings, error_in, is_clean, read
+from replaygate.scoring.readings import Readings, error_in, is_clean, pooled, read
 from replaygate.scoring.scorer import runs_in_full
 from replaygate.scoring.strata import Key, find_collapses
 
@@ -135,7 +136,16 @@ class Comparison:
         evidence.missing = len(self._schedule) - len(self._results) if complete or self._wanted else 0
         evidence.tests = [self._tests[rubric] for rubric in sorted(self._tests)]
         evidence.unmet = sorted(self._config.scoring.assertions.keys() - self._tests.keys())
+        evidence.blind = list(self._blind())
         return conclude(evidence, self.results, self._baseline, self._config, self._calibration)
+
+    def _blind(self) -> Iterator[str]:
+        """Where the baseline is no yardstick, a candidate must be within the margin of flawless."""
+        for spot in blind_spots(self._baseline, self._cases, self._config):
+            seen = (self._lookup(case_id, self._evidence.repeats.get(case_id, 0)) for case_id in spot.case_ids)
+            rate = rate_of(pooled(repeats, spot.rubric) for repeats in seen if repeats)
+            if spot.is_wide and rate < 1 - self._config.gate.margin:
+                yield spot.words
 
     @property
     def _trusted(self) -> Sequence[str]:

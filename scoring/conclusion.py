@@ -35,6 +35,8 @@ class Evidence:
     """For each budget that was overrun: what follows from it, and that in words."""
     unmet: list[str] = field(default_factory=list)
     """The user's assertions that neither passed nor failed anywhere."""
+    blind: list[str] = field(default_factory=list)
+    """In words: the rubrics that the baseline hardly ever passes, and that the candidate has not mended."""
     trusted: Sequence[str] = ()
 
 
@@ -114,6 +116,9 @@ def _findings(
         yield "inconclusive", evidence.shortfall[1] + crashed
     if evidence.unmet:
         yield "inconclusive", f"the assertion {evidence.unmet[0]} scored no case; mend or remove it"
+    if evidence.blind:
+        remedy = "approve a sound baseline or, if the agent has changed on purpose, freeze new traffic"
+        yield "inconclusive", f"the baseline {evidence.blind[0]}, so no regression can show there; {remedy}"
     if lost := named("inconclusive"):
         cut_short = Counter(r.trial.end for r in results if r.trial.end != "completed")
         ends = ", ".join(f"{count} trials {end}" for end, count in cut_short.items()) or "left unscored"

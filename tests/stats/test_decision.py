@@ -179,7 +179,8 @@ def test_a_baseline_that_measured_little_supports_no_pass():
     decision = gate(cases, flawless, mostly_stopped)
     assert decision.verdict == "inconclusive"
     assert "measured only 40 of 200" in decision.reason
-    assert "40 of 200" in cautions(approve(cases, mostly_stopped), measure(cases, mostly_stopped), Config())[0]
+    [caution] = cautions(approve(cases, mostly_stopped), cases, measure(cases, mostly_stopped), Config())
+    assert "40 of 200" in caution
 
 
 @pytest.mark.parametrize(
@@ -196,6 +197,17 @@ def test_a_baseline_that_measured_little_supports_no_pass():
 def test_an_unfit_baseline_is_told_why(answer, cause):
     assert cause in unfit(measure(suite(5), lambda n, repeat: answer))
     assert unfit(measure(suite(5))) is None
+
+
+@pytest.mark.parametrize(
+    ("count", "mended", "verdict"),
+    [(60, 0, "inconclusive"), (60, 30, "inconclusive"), (60, 60, "pass"), (6, 0, "inconclusive"), (2, 0, "pass")],
+)
+def test_a_rubric_that_the_baseline_fails_is_no_free_pass(count, mended, verdict):
+    def agent(passes):
+        return lambda n, repeat: flawless(n, repeat) + [score("json_match", n < passes)] * (n < count)
+
+    assert gate(suite(60), agent(mended), agent(0)).verdict == verdict
 
 
 def test_a_baseline_survives_being_stored():
