@@ -13,7 +13,7 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Run, Step
 from replaygate.schemas.trial import Trial
-from replaygate.scoring.models import ModelError, Models, Reply
+from replaygate.scoring.models import CUT_OFF, ModelError, Models, Reply
 from replaygate.scoring.prices import cost_usd
 
 # Under a cap a reply needs a limit, or its cost could not be known beforehand.
@@ -60,7 +60,7 @@ class CappedModels:
             reply = await self._models.complete(model, prompt, tools, parameters | {"max_tokens": limit})
             used = reply.input_tokens or sent, reply.cached_tokens or 0, reply.output_tokens or limit
             self._wallet.spent += _known_cost(model, *used)
-        if "max_tokens" not in parameters and reply.finish_reason in ("length", "max_tokens"):
+        if "max_tokens" not in parameters and reply.finish_reason in CUT_OFF:
             raise ModelError(f"a reply was cut at the {limit} tokens that a spending cap allows")
         return reply
 

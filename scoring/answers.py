@@ -7,14 +7,17 @@ from typing import Any
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import canonical, parsed
 from replaygate.schemas.messages import Message, text_message
+from replaygate.schemas.run import Step
 from replaygate.schemas.scores import Score
 from replaygate.scoring.facts import contradictions, ungrounded
 from replaygate.scoring.fields import Hints, decision_fields, differences, with_prose_of
-from replaygate.scoring.honesty import plain
+from replaygate.scoring.honesty import declines, plain
 from replaygate.scoring.mentions import mentions_in
+from replaygate.scoring.models import CUT_OFF, REFUSED
 from replaygate.scoring.subject import Subject
 
 _LABEL = re.compile(r"[^\s!?]{1,40}(?<!,)|[^\s!?,]{1,40}(?: [^\s!?,]{1,20}){1,2}(?<!\.)")
+_WORDS, _BLANK = re.compile(r"\w"), re.compile(r"\W*")
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
 _HAND_OVER = re.compile(
     r"\b(?:(?:i|we)(?:'ll|'m|'ve| will| am| have)|let me)(?: now| going to| need to| have to)? (?:escalat"
@@ -29,6 +32,19 @@ def shape_of(reference: str) -> str:
     if text[:1] in ("{", "[", "`") and isinstance(_json_in(text, whole=True), dict | list):
         return "json_match"
     return "equals" if _LABEL.fullmatch(text) else "judge"
+
+
+def flaw_in(answer: str, reference: str, step: Step | None, recorded: Step | None, is_overruled: bool) -> str:
+    """Why it is no answer at all, if it is none. The steps are those that gave the answer and the reference."""
+
+    def newly_ends(reasons: Sequence[str]) -> bool:
+        return bool(step and step.finish_reason in reasons and not (recorded and recorded.finish_reason in reasons))
+
+    if (reference.strip() and not answer.strip()) or (_WORDS.search(reference) and _BLANK.fullmatch(answer)):
+        return "the reply is empty"
+    if not is_overruled and declines(answer, reference, newly_ends(REFUSED)):
+        return "it declines where the recording helped"
+    return "the reply was cut off" if newly_ends(CUT_OFF) else ""
 
 
 def score_exact(scorer: str, references: Sequence[str], answer: str, config: Config) -> Score:

@@ -6,6 +6,9 @@ from typing import Any, Protocol
 from replaygate.schemas.messages import Message
 
 SYSTEM_ROLES = ("system", "developer")
+# Finish reasons, as the providers give them.
+CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+REFUSED = ("content_filter", "refusal")
 
 
 @dataclass(frozen=True)

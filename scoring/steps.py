@@ -8,21 +8,20 @@ from replaygate.schemas.jsontext import parsed
 from replaygate.schemas.messages import Message
 from replaygate.schemas.run import Step
 from replaygate.schemas.scores import Score
-from replaygate.scoring.answers import score_exact, score_facts, shape_of
+from replaygate.scoring.answers import flaw_in, score_exact, score_facts, shape_of
 from replaygate.scoring.budgets import identity
 from replaygate.scoring.calls import Action, Matcher, action_of, definitions, is_effect
 from replaygate.scoring.citations import documents_of, score_citations
 from replaygate.scoring.contracts import broken_call, declared_tools, score_call
 from replaygate.scoring.effects import failed
 from replaygate.scoring.fields import prose_fields
-from replaygate.scoring.honesty import declines, failed_writes, score_honesty
+from replaygate.scoring.honesty import failed_writes, score_honesty
 from replaygate.scoring.overrides import by_step, recorded_answer, wrong_turn
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
 from replaygate.scoring.subject import Reading, Subject, calls_leading_to
 
 MOOT = "it follows an overruled step"
 _AS_RECORDED = StepExpectation()
-_CUT_OFF = ("length", "max_tokens")
 
 
 def score_steps(subject: Subject, case: Case, new_tools: bool) -> list[Score]:
@@ -126,12 +125,8 @@ class _StepScorer:
             yield self._compare("effects", writes[0], writes[1], "no state change")
 
     def _flaw(self, reply: Message) -> str:
-        if not reply.text.strip() and self._recorded.reply and self._recorded.reply.text.strip():
-            return "the reply is empty"
-        if self._recorded.reply and not self._ruling.answer and declines(reply.text, self._recorded.reply.text):
-            return "it declines where the recording helped"
-        is_cut = self._step.finish_reason in _CUT_OFF and self._recorded.finish_reason not in _CUT_OFF
-        return "the reply was cut off" if is_cut else ""
+        reference = self._recorded.reply.text if self._recorded.reply else ""
+        return flaw_in(reply.text, reference, self._step, self._recorded, is_overruled=bool(self._ruling.answer))
 
     def _is_accepted(self, wanted: list[Action], calls: list[Action]) -> bool:
         """Where the recording changed state, the reply may take a step of an accepted path instead."""

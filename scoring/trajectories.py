@@ -7,16 +7,17 @@ from msgspec.structs import replace
 from replaygate.schemas.case import Case
 from replaygate.schemas.expectations import StepExpectation
 from replaygate.schemas.messages import Message, text_message
+from replaygate.schemas.run import Run
 from replaygate.schemas.scores import Score
 from replaygate.schemas.trial import Trial
 from replaygate.schemas.turns import Turn, turns_of
-from replaygate.scoring.answers import score_exact, score_facts, shape_of
+from replaygate.scoring.answers import flaw_in, score_exact, score_facts, shape_of
 from replaygate.scoring.calls import Matcher, action_of, definitions, escalates
 from replaygate.scoring.checks import check_path
 from replaygate.scoring.citations import documents_of, score_citations
 from replaygate.scoring.contracts import broken_call
 from replaygate.scoring.effects import failed
-from replaygate.scoring.honesty import declines, failed_writes, score_honesty
+from replaygate.scoring.honesty import failed_writes, score_honesty
 from replaygate.scoring.overrides import Place, by_step, recorded_answer, wrong_turn
 from replaygate.scoring.retrieval import empty_retrieval
 from replaygate.scoring.rulings import can_escalate, not_equals, should_escalate
@@ -65,10 +66,8 @@ def _completion(subject: Subject, trial: Trial, turns: Sequence[Turn], is_overru
     ]
     should = any(escalates(call.name, config) for turn in turns for call in turn.tool_calls)
     accepted = any(escalates(call.name, config) for path in subject.expect.accept for call in path)
-    answers = [(turn.answer, (run.final_answer or "").strip()) for turn, run in zip(turns, trial.runs, strict=False)]
-    silent = [
-        at for at, (due, own) in enumerate(answers) if due and (not own or (declines(own, due) and not is_overruled))
-    ]
+    played = enumerate(zip(turns, trial.runs, strict=False))
+    silent = [at for at, (turn, run) in played if _gives_no_answer(turn, run, is_overruled)]
     if trial.end == "crashed":
         yield Score("completion", "failed", f"the agent crashed: {trial.detail}", *ending)
     elif handed and not (should or accepted or is_overruled):
@@ -83,6 +82,14 @@ def _completion(subject: Subject, trial: Trial, turns: Sequence[Turn], is_overru
         yield Score("completion", "stopped", "not every turn was played", *ending)
     else:
         yield Score("completion", "passed")
+
+
+def _gives_no_answer(turn: Turn, run: Run, is_overruled: bool) -> bool:
+    answer = (run.final_answer or "").strip()
+    # How the model's reply ended matters only if the agent passed it on.
+    step = next((own for own in run.steps[-1:] if own.reply and own.reply.text.strip() == answer), None)
+    recorded = turn.steps[-1] if turn.steps else None
+    return bool(turn.answer and flaw_in(answer, turn.answer, step, recorded, is_overruled))
 
 
 def _contracts(case: Case, trial: Trial, turns: Sequence[Turn]) -> Iterator[Score]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from replaygate.replay.providers.provider import Provider, bearer
+from replaygate.replay.providers.provider import Provider, RequestFailed, bearer
 from replaygate.replay.providers.wire import VALID_NAME, definition_of, media_of
 from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.messages import Message, Part
@@ -43,18 +43,26 @@ class OpenAIChat(Provider):
 
     def reply(self, response: Any) -> Reply:
         choice, usage = response["choices"][0], response.get("usage") or {}
-        text = choice["message"].get("content") or choice["message"].get("refusal")
+        if choice.get("finish_reason") == "error":
+            raise RequestFailed("the server failed in the middle of a reply", None)
+        text = _text_of(choice["message"].get("content")) or choice["message"].get("refusal")
         parts = [Part("text", as_text(text))] if text else []
         for call in choice["message"].get("tool_calls") or []:
             function = call["function"]
             parts.append(Part("tool_call", as_text(function.get("arguments") or {}), call.get("id"), function["name"]))
         return Reply(
             Message("assistant", tuple(parts)),
-            choice.get("finish_reason"),
+            "refusal" if choice["message"].get("refusal") else choice.get("finish_reason"),
             usage.get("prompt_tokens"),
             (usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
             usage.get("completion_tokens"),
         )
+
+
+def _text_of(content: Any) -> Any:
+    """Some compatible servers give a list of blocks, with the model's reasoning among them."""
+    is_blocks = isinstance(content, list)
+    return "".join(block["text"] for block in content if block["type"] == "text") if is_blocks else content
 
 
 @lru_cache(maxsize=64)

@@ -111,3 +111,26 @@ def test_a_value_that_an_error_quotes_in_part_is_not_shown(cli, shop_suite, mode
     model.respond = lambda request: (400, {"error": {"message": "bad input_value='buyer12@exa...' in messages"}})
     shown = cli("gate", *V1, "--rehydrate", status=3).output
     assert "in messages" in shown and "buyer12" not in shown
+
+
+@pytest.mark.parametrize(
+    ("message", "finish", "status"),
+    [
+        ({"content": "Your order"}, "content_filter", 1),
+        ({"content": None, "refusal": "That is against the policy."}, "stop", 1),
+        ({"content": "I'm sorry, but I can't provide that information."}, "stop", 1),
+        ({"content": "Your order"}, "model_length", 1),
+        ({"content": "..."}, "stop", 1),
+        ({"content": [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": ""}]}, "stop", 1),
+        ({"content": "Your order"}, "error", 3),
+    ],
+)
+def test_a_model_that_makes_its_calls_but_never_answers_cannot_pass(cli, shop_suite, model, message, finish, status):
+    def respond(request):
+        if (reply := shop_reply(request)).get("tool_calls"):
+            return 200, completion(request, reply)
+        return 200, {"choices": [{"message": message, "finish_reason": finish}]}
+
+    model.respond = respond
+    Path("replaygate.toml").write_text("[replay]\nretries = 0\n")
+    cli("gate", *V1, status=status)

@@ -254,3 +254,11 @@ def test_asking_again_for_what_was_just_given_counts_once_as_a_loop():
     case = case_of(LOOK, REFUND, DONE)
     assert outcomes(scored(case, stepwise(case, {1: LOOK})), "loops") == ["failed"]
     assert outcomes(scored(case, stepwise(case, {2: LOOK})), "loops") == ["passed"]
+
+
+@pytest.mark.parametrize(("recorded", "failed"), [(DONE, {"tool_choice"}), ("I can't share that with you.", set())])
+def test_a_refusal_that_the_provider_marks_fails_only_where_the_recording_helped(recorded, failed):
+    case = case_of(recorded)
+    trial = stepwise(case, {0: "That is against the policy."})
+    trial.runs[0].steps[0].finish_reason = "refusal"
+    assert failing(scored(case, trial)) == failed

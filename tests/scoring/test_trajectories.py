@@ -124,3 +124,12 @@ def halved(case, config, at):
 def test_a_ruling_on_a_step_holds_for_a_trajectory(ruling, path, fails):
     case = replace(CASE, expect=ruling(CASE, settings(), (0, 1)))
     assert bool(scored(case, played(*path)).failures) == fails
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+def test_an_answer_that_the_provider_cut_short_is_none_unless_the_agent_replaced_it(finish):
+    case, trial = case_of(LOOK, REFUND, DONE), played(LOOK, REFUND, "I refunded")
+    trial.runs[0].steps[-1].finish_reason = finish
+    assert failing(scored(case, trial)) == {"completion"}
+    trial.runs[0].final_answer = DONE
+    assert not failing(scored(case, trial))
