@@ -52,6 +52,7 @@ class Cache:
 
 
 def key_of(*parts: Any) -> str:
-    """Covers the providers' addresses too: the same name on another server is another model."""
-    servers = [os.environ.get(f"{provider}_BASE_URL") for provider in ("OPENAI", "ANTHROPIC")]
+    """Covers the providers' addresses too, and the headers by which a gateway routes: either may change the model."""
+    routes = ("BASE_URL", "CUSTOM_HEADERS")
+    servers = [os.environ.get(f"{provider}_{route}") for provider in ("OPENAI", "ANTHROPIC") for route in routes]
     return hashlib.sha256(msgspec.json.encode([servers, parts])).hexdigest()[:32]

@@ -53,6 +53,13 @@ def test_only_a_gate_reuses_replies_and_never_the_baselines(cli, shop_suite, mod
     assert len(model.requests) == 2 * sent
 
 
+def test_other_headers_may_reach_another_model_so_they_miss_the_cache(cli, shop_suite, model, monkeypatch):
+    cli("gate", *V1)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "x-route: generous")
+    model.reply_with(lambda request: shop_reply(request | {"model": "scripted-v2-generous"}))
+    cli("gate", *V1, status=1)
+
+
 def test_repeats_are_never_collapsed(cli, shop_suite, model):
     Path("replaygate.toml").write_text("[gate]\nrepeats = 4\n")
     cli("shard", "1/1", *V1)
