@@ -81,7 +81,7 @@ def bench_for(candidate: Candidate, config: Config, cases: Sequence[Case], locat
 def replaying(bench: Bench, repeats: int = 1) -> Iterator[Progress]:
     """Print the cost estimate, then show progress."""
     notes = (f"Note: {one_line(note, 300)}." for note in bench.swap.notes)
-    for line in (*estimate(bench.candidate, bench.cases, repeats), *notes):
+    for line in (*estimate(bench, repeats), *notes):
         click.echo(line, err=True)
     try:
         with _progress_bar() as progress:

@@ -1,26 +1,29 @@
 """Says what a replay will cost, and what it must skip, before anything is sent."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
+from replaygate.replay.bench import Bench
 from replaygate.replay.spending import size_of
 from replaygate.replay.step import model_for, why_skipped
 from replaygate.schemas.case import Case
-from replaygate.schemas.trial import Candidate
+from replaygate.schemas.run import Step
 from replaygate.scoring.prices import cost_usd
 
 _BYTES_PER_TOKEN = 4
 
 
-def estimate(candidate: Candidate, cases: Sequence[Case], repeats: int) -> Iterator[str]:
-    """From the recorded token counts, without the judge, caching or an early stop."""
-    steps = [step for case in cases for run in case.runs for step in run.steps]
+def estimate(bench: Bench, repeats: int) -> Iterator[str]:
+    """From the recorded token counts and what the candidate adds, without the judge, caching or an early stop."""
+    candidate, cases = bench.candidate, bench.cases
+    steps, swapped = _steps_of(cases), _steps_of(map(bench.swap.applied_to, cases))
     skipped = [why_skipped(step) if candidate.mode == "step" else None for step in steps]
     sent, got, requests = Counter[str](), Counter[str](), Counter[str]()
-    for step in (step for step, cause in zip(steps, skipped, strict=True) if not cause):
+    for step, new in ((step, new) for step, new, cause in zip(steps, swapped, skipped, strict=True) if not cause):
         model = model_for(candidate, step)
         requests[model] += repeats
-        sent[model] += repeats * (step.input_tokens or size_of([*step.prompt, step.tools]) // _BYTES_PER_TOKEN)
+        added = 0 if new is step else _tokens_in(new) - _tokens_in(step)
+        sent[model] += repeats * max(0, (step.input_tokens or _tokens_in(step)) + added)
         got[model] += repeats * (step.output_tokens or size_of([step.reply]) // _BYTES_PER_TOKEN)
     # Priced as average requests, since some prices rise with the length of a prompt.
     each = {model: cost_usd(model, sent[model] // n, 0, got[model] // n) for model, n in requests.items()}
@@ -32,3 +35,11 @@ def estimate(candidate: Candidate, cases: Sequence[Case], repeats: int) -> Itera
         f"and {sent.total() + got.total():,} tokens, {price}."
     )
     yield from (f"{count} steps will be skipped: {cause}." for cause, count in Counter(skipped).items() if cause)
+
+
+def _tokens_in(request: Step) -> int:
+    return size_of([*request.prompt, request.tools]) // _BYTES_PER_TOKEN
+
+
+def _steps_of(cases: Iterable[Case]) -> list[Step]:
+    return [step for case in cases for run in case.runs for step in run.steps]

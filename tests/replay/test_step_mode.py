@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -88,6 +89,14 @@ def test_an_interrupted_baseline_resumes(cli, shop_store, model):
     resumed = len(model.requests)
     cli("baseline", *V1, "--repeats", 1, "--reason", "again")
     assert 0 < resumed < (len(model.requests) - resumed) / 2
+
+
+def test_the_estimate_counts_what_a_new_prompt_adds(cli, shop_suite, model):
+    Path("prompt.txt").write_text(shop.PROMPT + " Mind the policy." * 1000)
+    said = cli("baseline", "--prompt", "prompt.txt", "--repeats", 1, "--reason", "a longer policy").stderr
+    estimated = int(re.search(r"([\d,]+) tokens", said)[1].replace(",", ""))
+    used = sum(completion(request, shop_reply(request))["usage"]["total_tokens"] for request in model.requests)
+    assert estimated == pytest.approx(used, rel=0.1)
 
 
 def test_a_spending_cap_holds_and_ends_inconclusive(cli, shop_suite, model):
