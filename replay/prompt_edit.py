@@ -113,17 +113,33 @@ class PromptEdit:
                     self._places |= zip(holders, values, strict=True)
 
     def _place_recorded_sentences(self) -> None:
-        """Those of an edited copy that are as one recording has them, wherever they have moved."""
-        recorded: dict[str, Words] = {}
+        """Those of an edited copy that are as a recording has them, but for personal values, wherever they moved."""
+        texts: dict[range, str] = {}
+        for stretch in _stretches(self._new):
+            if own := [at for at in stretch if not self._new[at].isspace()]:
+                texts[range(own[0], own[-1] + 1)] = "".join(self._new[own[0] : own[-1] + 1])
         for sentence in self._sentences_with_slots():
             slots = [word for word in sentence if word in self._slots]
             if any(map(str.isalnum, sentence)) and not any(map(self._is_version, slots)):
-                for number in set(self._order):
-                    recorded[self._filled(sentence, number).strip()] = _MARKER.split("".join(sentence).strip())
-        for stretch in _stretches(self._new):
-            own = [at for at in stretch if not self._new[at].isspace()]
-            if own and (words := recorded.get("".join(self._new[own[0] : own[-1] + 1]))):
-                self._put(words, range(own[0], own[-1] + 1))
+                words = _MARKER.split("".join(sentence).strip())
+                recorded = {self._filled(words, number).strip() for number in set(self._order)}
+                found = [at for at, text in texts.items() if text in recorded]
+                for at in found or self._with_other_values(words, texts):
+                    self._put(words, at)
+
+    def _with_other_values(self, words: Words, texts: dict[range, str]) -> list[range]:
+        """The one sentence with these words. A copy from production has real values where recordings have tokens."""
+        slots, (opening, *following) = words[1::2], map(re.escape, words[::2])
+        following[-1] += r"\Z"
+        # Atomic, since backtracking over many values would take exponential time.
+        pattern = re.compile(opening + "".join(f"(?>(.+?){text})" for text in following))
+
+        def fits(slot: str, text: str) -> bool:
+            return text in self._slots[slot] or (_could_be_identifier(text) and self._takes_any(slot, text))
+
+        matches = {at: pattern.fullmatch(text) for at, text in texts.items() if at.start not in self._places}
+        found = [at for at, match in matches.items() if match and all(map(fits, slots, match.groups()))]
+        return found if len(found) == 1 else []
 
     def _sentences_with_slots(self) -> list[tuple[str, ...]]:
         return [own for own in sentences_of(self._old) if not self._slots.keys().isdisjoint(own)]

@@ -131,6 +131,12 @@ def test_an_edited_copy_with_documents_keeps_each_requests_own():
     assert applied(rendered(EDITED + tail)[4], rendered(POLICY + tail)) == rendered(EDITED + tail)
 
 
+def test_a_copy_with_real_values_keeps_each_users_own_in_sentences_that_moved():
+    facts = "You are talking to {name}, who is on the {plan} plan.\nThey owe ${balance}.\n"
+    copy = (EDITED + facts).format(name="Jane Doe", plan="basic", balance="12.00")
+    assert applied(copy, rendered(facts + POLICY)) == rendered(EDITED + facts)
+
+
 @pytest.mark.parametrize("around", ["{}\n" + FACTS.replace("{", "{{").replace("}", "}}"), "Patient: {{name}}\n\n{}"])
 def test_values_that_the_application_puts_around_its_file_are_kept(around):
     assert applied(EDITED, rendered(around.format(POLICY))) == rendered(around.format(EDITED))
