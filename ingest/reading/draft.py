@@ -12,7 +12,7 @@ from replaygate.schemas.trace import Span
 _FINISH_REASONS = {
     **dict.fromkeys(("tool_calls", "tool-calls", "tool_use", "function_call", "function_calls"), "tool_call"),
     **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
-    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("content-filter", "content_filtered", "refusal", "safety"), "content_filter"),
     "guardrail_intervened": "content_filter",
 }
