@@ -3,6 +3,7 @@
 So a trial starts from a clean agent, shares no cache, thread or global with another, and can be killed.
 """
 
+import array  # noqa: F401 - `recv_fds` would import it after the snapshot, which would then never hold.
 import gc
 import importlib
 import inspect

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -246,7 +248,8 @@ def test_a_faulty_override_is_refused(override):
 
 def test_json_nested_beyond_reason_is_an_error_of_its_case_alone():
     case = case_of(REFUND)
-    result = scored(case, stepwise(case, {0: Use("issue_refund", '{"a":' * 700 + "1" + "}" * 700)}))
+    depth = 700 if sys.version_info < (3, 12) else 1200  # It still parses, but cannot be walked.
+    result = scored(case, stepwise(case, {0: Use("issue_refund", '{"a":' * depth + "1" + "}" * depth)}))
     assert (result.trial.end, result.rates()) == ("errored", {})
 
 
