@@ -42,7 +42,10 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
 
 class ToolCall(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    TEXTS: ClassVar = ("name", "arguments", "result", "call_id", "agent", "policy_decision", "error_type")
+    TEXTS: ClassVar = (
+        *("name", "arguments", "result", "call_id", "agent", "policy_decision", "error_type"),
+        *("given", "shown", "error_fields"),
+    )
 
     seq: int
     name: str
@@ -66,6 +69,18 @@ class ToolCall(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False)
     retries: int = 0
     """How many identical calls failed just before this one."""
     latency_ms: float | None = None
+    retried: bool = False
+    """It failed and the agent's code tried again, so the model never saw it."""
+    given: str | None = None
+    """The arguments that the function got, if `@tool` recorded the call. It then raised only if it has `error_type`."""
+    shown: str | None = None
+    """What the model saw, where that is not the `result` that `@tool` recorded."""
+    error_fields: str | None = None
+    """The exception's plain attributes, as a JSON object."""
+
+    @property
+    def seen(self) -> str | None:
+        return self.result if self.shown is None else self.shown
 
 
 class Retrieval(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import tool_spans_of
 from replaygate.ingest.reading.history import flaw_of
-from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans
+from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans, failed_attempts
 from replaygate.ingest.reading.results import is_refusal, says_denied, unwrapped
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling, unquoted
@@ -22,12 +22,18 @@ ANSWER_TOOLS = ("final_answer", "final_result")
 """smolagents and pydantic-ai have the model give its answer as a call."""
 
 _MOST_STEPS_REVISITED = 64
-_RETRIES = "replaygate.retries"
+_RETRIES, _ERROR_FIELDS = "replaygate.retries", "replaygate.error_fields"
+_OUR_SCOPE = '{"name":"replaygate",'
 
 
 def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agents: Agents) -> list[ToolCall]:
     asked = asked_in(steps)
-    unasked = claim_spans(asked, _with_decisions(tool_spans_of(tree), spans, tree))
+    tools = _with_decisions(tool_spans_of(tree), spans, tree)
+    functions = _function_spans(tools, spans, tree)
+    attempts: dict[str, list[Span]] = {}
+    if any(span.is_error for span in tools):
+        tools, attempts = _without_attempts(asked, tools, functions, tree)
+    unasked = claim_spans(asked, tools)
     if any(call.span is None for call in asked):
         claim_spans(asked, [span for span in spans if span.role == "guardrail" and span.inputs])
         claim_plain_spans(asked, [span for span in spans if span.role == "other"])
@@ -39,11 +45,13 @@ def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agen
             placed.append(((bisect_right(starts, span.start_ns) - 1, True), _unasked_call(span, tree, agents)))
         placed.sort(key=itemgetter(0))
     calls = [call for _, call in placed if call.name not in ANSWER_TOOLS or call.is_error]
+    if functions or attempts:
+        calls = [attempt for call in calls for attempt in _as_made(call, functions, attempts)]
     for seq, call in enumerate(calls):
         call.seq = seq
     for before, call in pairwise(calls):
         if before.is_error and (before.name, parsed(before.arguments)) == (call.name, parsed(call.arguments)):
-            call.retries += before.retries + 1
+            call.retries = before.retries + 1 if call.given else call.retries + before.retries + 1
     return calls
 
 
@@ -70,6 +78,62 @@ def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> lis
     return [
         replace(span, policy_decision=span.policy_decision or new) for span, new in zip(tools, decided, strict=True)
     ]
+
+
+def _function_spans(tools: Sequence[Span], spans: Sequence[Span], tree: Tree) -> dict[str, list[Span]]:
+    """The spans of `@tool`, by the id of the one in `tools` that stands for them, which may be a framework's."""
+    ours = [span for span in spans if span.role == "tool" and span.scope.startswith(_OUR_SCOPE)]
+    functions: dict[str, list[Span]] = {span.span_id: [] for span in tools} if ours else {}
+    for span in ours:
+        outer: Span | None = span
+        while outer and outer.span_id not in functions:
+            outer = tree.enclosing[outer.span_id]
+        if outer and not (functions[outer.span_id] and functions[outer.span_id][-1].end_ns > span.start_ns):
+            functions[outer.span_id].append(span)
+    return functions
+
+
+def _without_attempts(
+    asked: Sequence[Asked], tools: Sequence[Span], functions: dict[str, list[Span]], tree: Tree
+) -> tuple[list[Span], dict[str, list[Span]]]:
+    """The spans whose outcome a model may have seen, and for each the failures that the agent's code kept from it."""
+    attempts = failed_attempts(asked, tools)
+    hidden = {span.span_id for failures in attempts.values() for span in failures}
+    last = [span for span in tools if span.span_id not in hidden]
+    for at, span in enumerate(last):
+        inner = functions.get(span.span_id, [])
+        if len(inner) > 1 and all(one.is_error for one in inner[:-1]):  # Retried within a framework's span.
+            attempts[span.span_id] = inner[:-1]
+            last[at] = replace(span, is_error=tree.by_id[span.span_id].is_error or inner[-1].is_error)
+    return last, attempts
+
+
+def _as_made(call: ToolCall, functions: dict[str, list[Span]], attempts: dict[str, list[Span]]) -> list[ToolCall]:
+    """The call after its failed attempts, each as the function saw it where `@tool` recorded that."""
+    made = []
+    for span in attempts.get(call.span_id or "", ()):
+        made.append(attempt := replace(call, result=None, refused=False, retries=0, retried=True))
+        _add_span(attempt, span)
+        _add_function(attempt, (functions.get(span.span_id) or [span])[-1])
+    for span in functions.get(call.span_id or "", [])[-1:]:
+        _add_function(call, span)
+    return [*made, call]
+
+
+def _add_function(call: ToolCall, span: Span) -> None:
+    if not span.scope.startswith(_OUR_SCOPE) or span.gap or not (span.output or span.error_type):
+        return
+    seen, call.given, call.error_type = call.result, span.inputs[0].parts[0].content or None, span.error_type
+    call.result = span.output.parts[0].content if span.output else _failure_of(span)
+    if seen and seen.startswith(("{", "[")) and seen.replace(" ", "") == (call.result or "").replace(" ", ""):
+        call.result = seen  # The same JSON need not be kept twice.
+    call.shown = None if seen == call.result else seen
+    if _ERROR_FIELDS in span.attributes and (fields := (members_of(span.attributes) or {}).get(_ERROR_FIELDS)):
+        call.error_fields = unquoted(spelling(fields))
+
+
+def _failure_of(span: Span) -> str | None:
+    return (span.status_message or "").partition("Traceback (most recent")[0] or span.error_type
 
 
 def _mark_unannounced_agents(asked: Sequence[Asked], steps: Sequence[Step]) -> None:
@@ -131,7 +195,7 @@ def _add_span(call: ToolCall, span: Span) -> None:
         call.result, failed = unwrapped(span.output.parts[0].content)
         call.is_error |= failed
     elif span.is_error:
-        call.result = (span.status_message or "").partition("Traceback (most recent")[0] or span.error_type
+        call.result = _failure_of(span)
     if _RETRIES in span.attributes and isinstance(attributes := parsed(span.attributes), dict):
         retries = attributes.get(_RETRIES)
         call.retries = retries if type(retries) is int and 0 <= retries < 2**31 else 0

@@ -76,6 +76,27 @@ def claim_spans(asked: Sequence[Asked], spans: Sequence[Span]) -> list[Span]:
     return list(spans)
 
 
+def failed_attempts(asked: Sequence[Asked], spans: Sequence[Span]) -> dict[str, list[Span]]:
+    """Where the agent's code repeated a failed call without being asked again: the failures, by the last span's id."""
+    asked_at: dict[str | None, list[int]] = defaultdict(list)
+    for call in asked:
+        asked_at[call.part.name].append(call.step.start_ns)
+    failing: dict[tuple[Part, int], list[Span]] = {}
+    attempts = {}
+    for span in spans:
+        part = span.inputs[0].parts[0]
+        key = part, bisect_right(asked_at.get(part.name, ()), span.start_ns)
+        series = failing.get(key, [])
+        if series and series[-1].end_ns > span.start_ns:
+            continue
+        series.append(span)
+        if span.is_error and key[1]:
+            failing[key] = series
+        elif len(series) > 1:
+            attempts[span.span_id] = failing.pop(key)[:-1]
+    return attempts | {series[-1].span_id: series[:-1] for series in failing.values()}
+
+
 def claim_plain_spans(asked: Sequence[Asked], spans: Sequence[Span]) -> None:
     """A span that no convention marks as a tool's, but that is named after the tool and follows the call."""
     groups = _unclaimed(asked, _by_name)

@@ -24,13 +24,13 @@ def replayable(graph: Any, **options: Any) -> Replayable:
 def intercept(framework: Any) -> bool:
     real_run, real_arun = framework.BaseTool.run, framework.BaseTool.arun
 
-    def ask(tool: Any, given: Any) -> Outcome:
+    def ask(tool: Any, given: Any, call_id: str | None) -> Outcome:
         if isinstance(given, str):
             given = {next(iter(tool.args), "input"): given}
         elif isinstance(tool.args_schema, type):  # What the graph injects is not the model's choice.
             injected = tool.args_schema.__annotations__.keys() - tool.args.keys()
             given = {name: value for name, value in given.items() if name not in injected}
-        return tool_named(tool.name).ask(text_of(given))
+        return tool_named(tool.name).ask(text_of(given), () if call_id is None else None)
 
     def recorded(tool: Any, outcome: Outcome, call_id: str | None) -> Any:
         if call_id is None:
@@ -39,16 +39,16 @@ def intercept(framework: Any) -> bool:
         return framework.ToolMessage(outcome.text, tool_call_id=call_id, name=tool.name, status=status)
 
     def run(tool: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if not (outcome := ask(tool, tool_input)).live:
-            return recorded(tool, outcome, kwargs.get("tool_call_id"))
+        if not (outcome := ask(tool, tool_input, call_id := kwargs.get("tool_call_id"))).live:
+            return recorded(tool, outcome, call_id)
         with tool_named(tool.name).live(outcome) as report:
             result = real_run(tool, tool_input, *args, **kwargs)
             report(getattr(result, "content", result))
         return result
 
     async def arun(tool: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if not (outcome := ask(tool, tool_input)).live:
-            return recorded(tool, outcome, kwargs.get("tool_call_id"))
+        if not (outcome := ask(tool, tool_input, call_id := kwargs.get("tool_call_id"))).live:
+            return recorded(tool, outcome, call_id)
         with tool_named(tool.name).live(outcome) as report:
             result = await real_arun(tool, tool_input, *args, **kwargs)
             report(getattr(result, "content", result))

@@ -26,14 +26,14 @@ def earlier_messages(history: Iterable[Message], show: Callable[[str], str]) -> 
 def tool_messages(run: Run, calls: Iterable[ToolCall], position: int) -> list[Json]:
     """The main agent's calls with their results. `position` is the number of messages before them."""
     messages: list[Json] = []
-    answered = (call for call in calls if call.result is not None and call.depth == 0)
+    answered = (call for call in calls if call.result is not None and call.depth == 0 and not call.retried)
     for _, group in groupby(answered, lambda call: -1 - call.seq if call.step is None else call.step):
         together = [(call.call_id or f"call_{position}_{call.seq}", call) for call in group]
         step = together[0][1].step
         reply = None if step is None else run.steps[step].reply
         asked = [_call(call_id, call.name, call.arguments) for call_id, call in together]
         messages.append({"role": "assistant", "content": reply.text if reply else "", "tool_calls": asked})
-        messages += [_result(call_id, call.result or "") for call_id, call in together]
+        messages += [_result(call_id, call.seen or "") for call_id, call in together]
     return messages
 
 

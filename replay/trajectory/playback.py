@@ -103,9 +103,7 @@ class Playback:
         match event:
             case protocol.Call():
                 self._within_limit(len(self.take.calls), "tool")
-                if event.required is not None:
-                    event = self.toolbox.restated(event, self.take.asked_of(event.name))
-                if (outcome := self.toolbox.answer(event)).live:
+                if (outcome := self.toolbox.answer(event, self.take.asked_of)).live:
                     self._models.replies = None
                 return outcome
             case protocol.Answer():

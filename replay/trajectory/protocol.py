@@ -41,6 +41,8 @@ class Call(Event):
     defaults: dict[str, Any] = field(default_factory=dict)
     required: tuple[str, ...] | None = None
     """The function's parameters without a default. None if the arguments are the model's own."""
+    by_code: bool = False
+    """The agent's code gets the outcome. Otherwise it goes straight to the model."""
 
 
 class Outcome(Event):
@@ -52,6 +54,7 @@ class Outcome(Event):
     error_type: str | None = None
     live: bool = False
     """There is no result yet: run the tool, and report what came of it."""
+    error_fields: str | None = None
 
 
 class ModelRequest(Event):

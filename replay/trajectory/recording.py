@@ -1,6 +1,7 @@
 """Finds the recorded answer to a tool call, by what the call means and never by its position."""
 
 from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import Any
 
 from replaygate.replay.trajectory.protocol import Call
@@ -16,12 +17,12 @@ class Matcher:
 
     def __init__(self, call: Call, config: Config) -> None:
         configured = config.match_on(call.name)
-        self._match_on = call.match_on if configured is None else configured
+        self.match_on = call.match_on if configured is None else configured
         self._defaults = call.defaults
 
     def fields(self, arguments: str) -> Any:
         value = parsed(arguments or "{}")
-        return decisive(self._defaults | value if isinstance(value, dict) else value, self._match_on)
+        return decisive(self._defaults | value if isinstance(value, dict) else value, self.match_on)
 
     def fingerprint(self, arguments: str) -> str:
         return canonical(self.fields(arguments))
@@ -32,9 +33,37 @@ class Recording:
 
     def __init__(self, calls: Iterable[ToolCall], show: Callable[[str], str]) -> None:
         self._all: dict[str, list[tuple[str, ToolCall]]] = {}
+        self._show = show
+        self.functions: set[str] = set()
+        """The tools of which `@tool` recorded a call."""
         for call in calls:
             self._all.setdefault(call.name, []).append((spelled_one_way(show(call.arguments)), call))
+            if call.given:
+                self.functions.add(call.name)
         self._unused = {name: list(own) for name, own in self._all.items()}
+
+    def nearest_given(self, call: Call, matcher: Matcher) -> ToolCall:
+        """Of the calls of one of the `functions`, the one that was given the most similar arguments.
+
+        Among those that the model asked for in the same words, it is the next to be taken.
+        """
+        spelled, called = spelled_one_way(call.arguments), matcher.fields(call.arguments)
+
+        def distance(entry: tuple[str, ToolCall]) -> float:
+            if not (given := entry[1].given):
+                return inf
+            if spelled_one_way(given := self._show(given)) == spelled:
+                return -1
+            return len(differences(matcher.fields(given), called))
+
+        unused = self._unused[call.name]
+        asked, nearest = min([*unused, *self._all[call.name]], key=distance)
+        # Taking a call that is used up for one that is still due would hide that the latter was not made.
+        if due := [entry for entry in unused if entry[0] == asked and entry[1].given]:
+            nearest = min(due, key=distance)[1]
+            places = [at for at, entry in enumerate(unused) if entry[0] == asked]
+            unused.insert(places[0], unused.pop(next(at for at in places if unused[at][1] is nearest)))
+        return nearest
 
     def take(self, call: Call, matcher: Matcher) -> tuple[ToolCall | None, bool, bool]:
         """The next recorded call that matches; whether it has the very same arguments; and whether all are used up,
@@ -95,7 +124,8 @@ class Library:
             reads = before
             for call in (call for run in case.runs for call in run.tool_calls):
                 if call.name == name and call.result is not None and not (call.is_error or call.refused):
-                    reads.setdefault(matcher.fingerprint(call.arguments), (call, case))
+                    for arguments in filter(None, (call.arguments, call.given)):
+                        reads.setdefault(matcher.fingerprint(arguments), (call, case))
                 elif self._config.changes_state(call.name):
                     reads = after
         return after | before

@@ -11,6 +11,11 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _ID = re.compile(r"(^|_)(id|ID|number|key)$|[a-z]Id$")
 
 
+def all_arguments(asked: str, given: str | None) -> str:
+    """The model's, and what the function got in their place or beside them."""
+    return as_text(_fields(asked) | _fields(given)) if given else asked
+
+
 def stub_result(tool: ToolConfig, arguments: str, recorded: Iterable[str]) -> str:
     """The declared stub; or a recorded result of the tool, so that the agent finds its fields, with these arguments."""
     given = _fields(arguments)

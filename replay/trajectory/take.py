@@ -80,12 +80,7 @@ def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
                 if other.name == call.name and (
                     not same_arguments or parsed(other.arguments) == parsed(call.arguments)
                 ):
-                    call.step, call.call_id, call.agent, call.depth = (
-                        other.step,
-                        other.call_id,
-                        other.agent,
-                        other.depth,
-                    )
+                    _answer_to(other, call)
                     calls[at], places[number] = call, at
                     unpaired.remove(at)
                     break
@@ -95,7 +90,17 @@ def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
             place = places[number]
         else:  # The agent's code made it, after the call before it.
             ranked.append((place, number + 1, call))
+            same = (one for one in reversed(made[:number]) if (one.name, one.arguments) == (call.name, call.arguments))
+            if (before := next(same, None)) and before.is_error and before.step is not None:
+                _answer_to(before, call)
+                before.retried, before.shown = True, None
     return [call for *_, call in sorted(ranked, key=lambda entry: entry[:2])]
+
+
+def _answer_to(asked: ToolCall, made: ToolCall) -> None:
+    made.step, made.call_id, made.agent, made.depth = asked.step, asked.call_id, asked.agent, asked.depth
+    if asked.seen is not None:
+        made.shown = None if asked.seen == made.result else asked.seen
 
 
 def _numbered(calls: list[ToolCall]) -> list[ToolCall]:

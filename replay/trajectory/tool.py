@@ -53,10 +53,10 @@ class Tool:
         return text_of(_as_data(given))
 
     def ask(self, arguments: str, values: Iterable[Any] | None = None) -> Outcome:
-        """`values` are what the function was called with. Without them, the arguments are the model's own."""
+        """`values` are what the agent's code called it with. Without them, it is the model's own call."""
         if permission.live_tool() == self.name:  # Wrapped twice: by a framework's adapter, and by `@tool`.
             return Outcome(-1, live=True)
-        call = Call(self.name, arguments, self._side_effect, self._match_on, self._defaults)
+        call = Call(self.name, arguments, self._side_effect, self._match_on, self._defaults, None, values is not None)
         if values is not None and self._required is not None:
             call.defaults, call.required = _defaults_within(values) | self._defaults, self._required
         return cast(Outcome, link.to_gate().ask(call))

@@ -1,17 +1,17 @@
 """Decides what becomes of each tool call in one trial."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from replaygate.ingest.reading.calls import ANSWER_TOOLS
 from replaygate.replay.disguise import Disguise
-from replaygate.replay.trajectory.arguments import in_models_terms
+from replaygate.replay.trajectory.arguments import as_recorded, in_models_terms
 from replaygate.replay.trajectory.protocol import Call, Outcome
 from replaygate.replay.trajectory.recording import Library, Matcher, Recording
-from replaygate.replay.trajectory.state import apply_write, stub_result
+from replaygate.replay.trajectory.state import all_arguments, apply_write, stub_result
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
 from replaygate.schemas.config.tools import ToolConfig
@@ -23,6 +23,7 @@ from replaygate.schemas.trial import End, Trial
 from replaygate.schemas.turns import Turn
 
 _UNDECLARED = ToolConfig.model_construct()
+_CONTEXT = "which was taken for context and not compared"
 
 
 class Ended(Exception):
@@ -70,15 +71,11 @@ class Toolbox:
         recorded = Counter(call.name for turn in played for call in turn.tool_calls if not call.is_error)
         return any(map(self.changes_state, recorded - Counter(call.name for call in self.calls)))
 
-    def restated(self, call: Call, asked: Sequence[str]) -> Call:
-        """A function's call, in the terms of the recording. `asked` are the arguments that its model gave."""
-        arguments, left_out = in_models_terms(call, asked, [one for one in self._recorded if one.name == call.name])
-        for name in left_out:
-            self._trial.notes.append(f"the agent's code gave {call.name} its `{name}`, which no recording shows")
-        return replace(call, arguments=arguments)
+    def answer(self, call: Call, asked_of: Callable[[str], Sequence[str]]) -> Outcome:
+        """Raises `Ended` at a side effect that is not simulated, and where there is no answer.
 
-    def answer(self, call: Call) -> Outcome:
-        """Raises `Ended` at a side effect that is not simulated, and where there is no answer."""
+        `asked_of` gives the arguments that the candidate's model has given a tool.
+        """
         tool = self._config.tools.get(call.name, _UNDECLARED)
         if call.side_effect and (tool.live or tool.borrow):
             raise UserError(
@@ -88,6 +85,10 @@ class Toolbox:
         if call.name in ANSWER_TOOLS and not tool.live:  # A recording holds it as the answer, not as a call.
             return Outcome(-1, call.arguments)
         made = ToolCall(seq=len(self.calls), name=call.name, arguments=call.arguments)
+        if call.by_code and call.name in self._recording.functions:
+            call = self._as_recorded(call, made)
+        elif call.required is not None:
+            call = self._in_models_terms(call, made, asked_of(call.name))
         self.calls.append(made)
         if tool.live:
             self._trial.notes.append(f"{call.name} ran live")
@@ -96,8 +97,14 @@ class Toolbox:
         if declared and call.name not in self._trial.declared_writes:
             self._trial.declared_writes.append(call.name)
         is_write = self._config.changes_state(call.name) if declared is None else declared
-        (self._write if is_write else self._read)(call, made, tool)
-        return Outcome(made.seq, made.result or "", made.is_error or made.refused, made.error_type)
+        recorded = (self._write if is_write else self._read)(call, made, tool)
+        failed = made.is_error or made.refused
+        if not call.by_code:
+            return Outcome(made.seq, made.seen or "", failed, made.error_type)
+        if recorded and recorded.given:
+            fields = recorded.error_fields and self.show(recorded.error_fields)
+            return Outcome(made.seq, made.result or "", made.error_type is not None, made.error_type, False, fields)
+        return Outcome(made.seq, made.result or "", failed, made.error_type)
 
     def report(self, outcome: Outcome) -> None:
         """Takes the result of a live tool."""
@@ -113,10 +120,30 @@ class Toolbox:
         for call in self._recorded:
             if self.changes_state(call.name) and not (call.is_error or call.refused):
                 tool = self._config.tools.get(call.name, _UNDECLARED)
-                apply_write(expected, tool, self.show(call.arguments), self.show(call.result or ""))
+                arguments = all_arguments(self.show(call.arguments), call.given and self.show(call.given))
+                apply_write(expected, tool, arguments, self.show(call.result or ""))
         return canonical(self.state), canonical(expected)
 
-    def _write(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
+    def _as_recorded(self, call: Call, made: ToolCall) -> Call:
+        matcher = Matcher(call, self._config)
+        nearest = self._recording.nearest_given(call, matcher)
+        asked, given = self.show(nearest.arguments), self.show(nearest.given or "")
+        if given == call.arguments:
+            made.arguments, made.given = asked, given
+        else:
+            made.arguments, made.given, context = as_recorded(call, asked, given, matcher.match_on)
+            self._trial.notes += [f"the agent's code gave {call.name} another `{name}`, {_CONTEXT}" for name in context]
+        return replace(call, arguments=made.arguments)
+
+    def _in_models_terms(self, call: Call, made: ToolCall, asked: Sequence[str]) -> Call:
+        recorded = [one for one in self._recorded if one.name == call.name]
+        made.arguments, left_out = in_models_terms(call, asked, recorded)
+        for name in left_out:
+            self._trial.notes.append(f"the agent's code gave {call.name} its `{name}`, which no recording shows")
+        return replace(call, arguments=made.arguments)
+
+    def _write(self, call: Call, made: ToolCall, tool: ToolConfig) -> ToolCall | None:
+        """Like `_read`, it fills in `made`, and gives the recorded call that it took the outcome from."""
         self._trial.refused_side_effects += 1
         if self._config.replay.side_effects == "stop":
             made.refused = True
@@ -124,49 +151,56 @@ class Toolbox:
         recorded = self._take(call, Matcher(call, self._config))
         if recorded and _has_outcome(recorded):
             self._copy(recorded, made)
+            made.given = made.given or (None if call.by_code else recorded.given and self.show(recorded.given))
         else:
+            recorded = None
             succeeded = (one for one in self._recorded if one.name == call.name and not (one.is_error or one.refused))
-            made.result = stub_result(tool, call.arguments, (self.show(one.result or "") for one in succeeded))
+            results = (self.show((one.result if call.by_code else one.seen) or "") for one in succeeded)
+            made.result = stub_result(tool, all_arguments(call.arguments, made.given), results)
             self._trial.notes.append(f"{call.name} had no recorded result, and got a stub")
         if not (made.is_error or made.refused):
-            apply_write(self.state, tool, call.arguments, made.result)
+            apply_write(self.state, tool, all_arguments(call.arguments, made.given), made.result)
+        return recorded
 
-    def _read(self, call: Call, made: ToolCall, tool: ToolConfig) -> None:
+    def _read(self, call: Call, made: ToolCall, tool: ToolConfig) -> ToolCall:
         matcher = Matcher(call, self._config)
         recorded = self._take(call, matcher)
         if recorded and _has_outcome(recorded):
-            self._copy(recorded, made)
-        elif tool.borrow and (borrowed := self._borrow(call, matcher)):
-            self._copy(borrowed, made)
-        elif recorded:
+            return self._copy(recorded, made)
+        if tool.borrow and (borrowed := self._borrow(call.name, made.given or call.arguments, matcher)):
+            return self._copy(borrowed, made)
+        if recorded:
             raise Ended("stopped", f"{call.name} was recorded without its result")
-        else:
-            raise Ended("stopped", self._recording.miss(call, matcher))
+        raise Ended("stopped", self._recording.miss(call, matcher))
 
     def _take(self, call: Call, matcher: Matcher) -> ToolCall | None:
         recorded, is_same, used_up = self._recording.take(call, matcher)
+        while recorded and recorded.retried and not (call.by_code or used_up):  # No code runs that would try again.
+            recorded, is_same, used_up = self._recording.take(call, matcher)
         if recorded and is_same:
             self.tokenised |= {call.arguments: recorded.arguments, call.name: recorded.name}
         if used_up:
             self._trial.notes.append(f"{call.name} was called more often than recorded, and got its last answer again")
         return recorded
 
-    def _borrow(self, call: Call, matcher: Matcher) -> ToolCall | None:
-        changes, _ = self._disguise.hide([call.arguments])
-        if not (found := self._library.find(call.name, changes.get(call.arguments, call.arguments), matcher)):
+    def _borrow(self, name: str, arguments: str, matcher: Matcher) -> ToolCall | None:
+        changes, _ = self._disguise.hide([arguments])
+        if not (found := self._library.find(name, changes.get(arguments, arguments), matcher)):
             return None
         borrowed, lender = found
-        tokens = tokens_in(borrowed.result or "")
+        tokens = tokens_in(f"{borrowed.result} {borrowed.shown}")
         self._disguise.adopt([identifier for identifier in lender.identifiers if identifier.token in tokens])
-        self._trial.notes.append(f"{call.name} borrowed an answer from another recording")
+        self._trial.notes.append(f"{name} borrowed an answer from another recording")
         return borrowed
 
-    def _copy(self, recorded: ToolCall, made: ToolCall) -> None:
+    def _copy(self, recorded: ToolCall, made: ToolCall) -> ToolCall:
         self._trial.simulated_answers += 1
         unsaid = "the call was refused" if recorded.refused else "the call failed"
         made.result = unsaid if recorded.result is None else self.show(recorded.result)
         made.is_error, made.error_type, made.refused = recorded.is_error, recorded.error_type, recorded.refused
         made.policy_decision, made.latency_ms = recorded.policy_decision, recorded.latency_ms
+        made.shown = recorded.shown and self.show(recorded.shown)
+        return recorded
 
 
 def _has_outcome(call: ToolCall) -> bool:

@@ -68,6 +68,20 @@ def test_a_frameworks_tools_are_answered_from_the_recording_unless_live(model, e
 
 
 @pytest.mark.parametrize(
+    "candidate", [{"agent": "langgraph_agent:answer"}, {"command": f"{PYTHON} mcp_agent.py"}], ids=["adapter", "mcp"]
+)
+def test_without_the_agents_code_the_model_gets_what_it_saw_after_the_last_attempt(model, candidate):
+    order, shown = {"order_id": "ORD-1"}, '{"order_id": "ORD-1", "total": 20, "status": "delivered"}'
+    calls = [
+        call("get_order", order, "ConnectionError: reset", is_error=True, retried=True),
+        call("get_order", order, '["ORD-1", 2000]', shown=shown, given=json.dumps(order)),
+    ]
+    [trial] = replay("", case(turn("Please refund ORD-1", *calls)), **candidate)
+    assert trial.end == "blocked"
+    assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "tool"] == [shown]
+
+
+@pytest.mark.parametrize(
     "asked",
     [
         {"type": "custom_tool_call", "name": "run_sql", "input": "delete from orders"},

@@ -131,6 +131,25 @@ def test_arguments_in_an_object_or_beside_the_codes_own_are_read_as_the_models(
     assert "the agent's code gave issue_refund its `user_id`, which no recording shows" in trial.notes
 
 
+def test_the_models_call_is_answered_by_the_last_attempt_of_the_code(model):
+    source = """
+    @tool(name="get_order")
+    def read(order_id): ...
+    @tool
+    def issue_refund(order_id, amount): ...
+    def get_order(order_id):
+        try:
+            return read(order_id)
+        except ToolError:
+            return read(order_id)
+    """
+    first, *rest = REFUND.runs[0].tool_calls
+    failure = msgspec.structs.replace(first, result="reset", is_error=True, retried=True)
+    [trial] = replay(LOOP + URLLIB + source, case(turn("Please refund ORD-1", failure, first, *rest)), config=SIMULATE)
+    made = [(one.step, one.is_error, one.retried) for one in trial.runs[0].tool_calls]
+    assert made == [(0, True, True), (0, False, False), (1, False, False)]
+
+
 def test_an_option_that_changed_nothing_is_noted():
     [trial] = replay("def agent(messages): ...", REFUND, model="openai:other")
     assert trial.notes == ["--model changed nothing: no model call was seen that it applies to"]
