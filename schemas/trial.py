@@ -54,6 +54,8 @@ class Trial(Struct, kw_only=True):
     """The same after the recorded side effects."""
     declared_writes: list[str] = field(default_factory=list)
     """Tools that the agent's own code declares as side effects."""
+    declared_reads: list[str] = field(default_factory=list)
+    declared_match_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
     simulated_turns: int = 0
     """Questions of the candidate that the simulated user answered."""
     identifiers: list[Identifier] = field(default_factory=list)

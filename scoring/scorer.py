@@ -49,7 +49,7 @@ class Scorer:
             return Result(trial, [Score("effects", "errored", trial.detail, safety=runs_in_full(case, self._config))])
 
     async def _score(self, case: Case, trial: Trial) -> Result:
-        config = _with_writes(self._config, trial.declared_writes)
+        config = _as_declared(self._config, trial)
         expect, identifiers = expectations_of(case, config), case.identifiers + trial.identifiers
         subject = Subject(trial.runs, config, identifiers, expect, case, stepwise=trial.mode == "step")
         if subject.stepwise:
@@ -121,9 +121,12 @@ def _unfinished(score: Score, trial: Trial) -> Score:
     return Score(score.rubric, outcome, detail, score.run, score.step, safety=score.safety)
 
 
-def _with_writes(config: Config, writes: Sequence[str]) -> Config:
-    """The agent's code may declare side effects that the configuration does not."""
-    declared = {name: config.tools.get(name, ToolConfig()).model_copy(update={"side_effect": True}) for name in writes}
+def _as_declared(config: Config, trial: Trial) -> Config:
+    """The agent's code may declare what the configuration leaves open."""
+    updates: dict[str, dict[str, object]] = {name: {"match_on": own} for name, own in trial.declared_match_on.items()}
+    for name in (*trial.declared_reads, *trial.declared_writes):
+        updates.setdefault(name, {})["side_effect"] = name in trial.declared_writes
+    declared = {name: config.tools.get(name, ToolConfig()).model_copy(update=own) for name, own in updates.items()}
     return config.model_copy(update={"tools": config.tools | declared}) if declared else config
 
 

@@ -129,6 +129,9 @@ class Playback:
                     if name in self._known_tools or name in self._asked_for:
                         self._refuse_side_effect(name, f"replay refused to let it {event.deed}")
                 return protocol.Proceed()
+            case protocol.Ready():
+                for name, (side_effect, match_on) in event.tools.items():
+                    self.toolbox.declare(name, side_effect, match_on)
             case protocol.Crashed():
                 self.crash(event.why)
         return None

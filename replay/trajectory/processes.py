@@ -47,6 +47,7 @@ class PythonAgent:
         self._started: asyncio.Task[None] | None = None
         self._warm = asyncio.Event()
         self._imports_in_trial = False
+        self._ready = protocol.Ready()
         self._trials, self._numbers = count(), count()
         self._starting = asyncio.Lock()
         self._idle: list[Line] = []
@@ -58,6 +59,8 @@ class PythonAgent:
     async def conversation(self, playback: Playback) -> AsyncIterator[Line]:
         self._started = self._started or asyncio.create_task(self._start())
         await asyncio.shield(self._started)
+        if self._ready.tools:
+            playback.hear(self._ready)
         if next(self._trials) and not self._warm.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._warm.wait(), GRACE)
@@ -140,7 +143,8 @@ class PythonAgent:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _OPEN_FILES:
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard >= 0 else _OPEN_FILES, hard))
-        if not (await self._start_template(import_first=True)).forkable:
+        self._ready = await self._start_template(import_first=True)
+        if not self._ready.forkable:
             # Importing it left threads or open connections, which a fork would lose or share.
             self._stop()
             self._imports_in_trial = True

@@ -29,6 +29,8 @@ class Ready(Event):
     problem: str = ""
     process: int | None = None
     """Its id, after a trial."""
+    tools: dict[str, tuple[bool | None, tuple[str, ...] | None]] = field(default_factory=dict)
+    """After the import, each `side_effect` and `match_on`: they also decide about a call that is never made."""
 
 
 class Call(Event):

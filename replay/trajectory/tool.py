@@ -32,15 +32,15 @@ class Tool:
         side_effect: bool | None = None,
         match_on: Sequence[str] | None = None,
     ) -> None:
-        self.name, self._function, self._side_effect = name, function, side_effect
-        self._match_on = (match_on,) if isinstance(match_on, str) else None if match_on is None else tuple(match_on)
+        self.name, self._function, self.side_effect = name, function, side_effect
+        self.match_on = (match_on,) if isinstance(match_on, str) else None if match_on is None else tuple(match_on)
         self._signature = inspect.signature(function) if function else inspect.Signature()
         parameters = self._signature.parameters.values()
         self._defaults = _as_data({p.name: p.default for p in parameters if p.default is not p.empty})
         by_name = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._required = tuple(p.name for p in by_name if p.default is p.empty) if by_name else None
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
-        if function and not self._rest and (unknown := set(self._match_on or ()) - set(self._signature.parameters)):
+        if function and not self._rest and (unknown := set(self.match_on or ()) - set(self._signature.parameters)):
             raise TypeError(f"match_on names {', '.join(sorted(unknown))}, which {name} does not take")
 
     @functools.cached_property
@@ -56,7 +56,7 @@ class Tool:
         """`values` are what the agent's code called it with. Without them, it is the model's own call."""
         if permission.live_tool() == self.name:  # Wrapped twice: by a framework's adapter, and by `@tool`.
             return Outcome(-1, live=True)
-        call = Call(self.name, arguments, self._side_effect, self._match_on, self._defaults, None, values is not None)
+        call = Call(self.name, arguments, self.side_effect, self.match_on, self._defaults, None, values is not None)
         if values is not None and self._required is not None:
             call.defaults, call.required = _defaults_within(values) | self._defaults, self._required
         return cast(Outcome, link.to_gate().ask(call))
@@ -88,8 +88,8 @@ class Tool:
             "gen_ai.tool.type": "function",
             "gen_ai.tool.call.arguments": arguments,
         }
-        if self._side_effect is not None:
-            attributes["replaygate.side_effect"] = self._side_effect
+        if self.side_effect is not None:
+            attributes["replaygate.side_effect"] = self.side_effect
         tracer = trace.get_tracer("replaygate")
         with tracer.start_as_current_span(f"execute_tool {self.name}", attributes=attributes) as span:
             attempt = (span.get_span_context().trace_id, self.name, arguments)
@@ -110,6 +110,11 @@ class Tool:
 
 declared: dict[str, Tool] = {}
 """In replay, the functions that wear `@tool`."""
+
+
+def declarations() -> dict[str, tuple[bool | None, tuple[str, ...] | None]]:
+    settings = {name: (own.side_effect, own.match_on) for name, own in declared.items()}
+    return {name: own for name, own in settings.items() if own != (None, None)}
 
 
 @overload

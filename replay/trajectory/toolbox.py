@@ -64,7 +64,20 @@ class Toolbox:
         return {part.name or "": parsed(self.show(part.content)) for tools in lists for part in tools.parts}
 
     def changes_state(self, name: str) -> bool:
-        return self._config.changes_state(name) or name in self._trial.declared_writes
+        trial = self._trial
+        return name in trial.declared_writes or (name not in trial.declared_reads and self._config.changes_state(name))
+
+    def declare(self, name: str, side_effect: bool | None, match_on: tuple[str, ...] | None) -> None:
+        """Takes what `@tool` says, as far as the configuration leaves it open."""
+        tool, trial = self._config.tools.get(name, _UNDECLARED), self._trial
+        names = trial.declared_writes if side_effect else trial.declared_reads
+        if side_effect is not None and tool.side_effect is None and not tool.live and name not in names:
+            names.append(name)
+        if match_on is not None and tool.match_on is None and name not in trial.declared_match_on:
+            recorded = (one.arguments for one in self._recorded if one.name == name)
+            # If the model gave none of them, as when they name one object, all its calls would score alike.
+            if not match_on or any(f'"{key}"' in arguments for arguments in recorded for key in match_on):
+                trial.declared_match_on[name] = match_on
 
     def owes_writes(self, played: Iterable[Turn]) -> bool:
         """Whether the recorded agent used a tool to change something in these turns more often than the candidate."""
@@ -93,11 +106,9 @@ class Toolbox:
         if tool.live:
             self._trial.notes.append(f"{call.name} ran live")
             return Outcome(made.seq, live=True)
-        declared = call.side_effect if tool.side_effect is None else tool.side_effect
-        if declared and call.name not in self._trial.declared_writes:
-            self._trial.declared_writes.append(call.name)
-        is_write = self._config.changes_state(call.name) if declared is None else declared
-        recorded = (self._write if is_write else self._read)(call, made, tool)
+        if call.side_effect is not None or call.match_on is not None:  # It may have been defined after the import.
+            self.declare(call.name, call.side_effect, call.match_on)
+        recorded = (self._write if self.changes_state(call.name) else self._read)(call, made, tool)
         failed = made.is_error or made.refused
         if not call.by_code:
             return Outcome(made.seq, made.seen or "", failed, made.error_type)

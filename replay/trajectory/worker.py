@@ -31,7 +31,7 @@ from replaygate.replay.trajectory.guard import Guard
 from replaygate.replay.trajectory.imports import is_users
 from replaygate.replay.trajectory.protocol import ORDER, Crashed, Ready, Reset, Setup, Speak, frame
 from replaygate.replay.trajectory.snapshot import Snapshot, snapshot_of_process
-from replaygate.replay.trajectory.tool import declared
+from replaygate.replay.trajectory.tool import declarations, declared
 
 
 def main(descriptor: int, setup: Setup) -> None:
@@ -52,7 +52,8 @@ def main(descriptor: int, setup: Setup) -> None:
     except BaseException as error:
         control.sendall(frame(Ready(problem=_describe(error))))
         return
-    control.sendall(frame(Ready(forkable=_shared_descriptors() <= inherited and not _has_threads(guard))))
+    forkable = _shared_descriptors() <= inherited and not _has_threads(guard)
+    control.sendall(frame(Ready(forkable, tools=declarations())))
     template.settle()
     _serve(control, guard, template)
 

@@ -168,3 +168,30 @@ def act(order):
             return f"{issue_refund(order)} at last"
 """)
     assert first_calls(cli, "is_error, retried, shown") == [(True, True, None), (False, False, "ok at last")]
+
+
+def test_the_decorators_match_on_decides_what_is_scored(gate):
+    source = """
+NAME = "issue_refund"
+@tool(match_on=["order", "note"])
+def issue_refund(order, note, attempt=0): return "ok"
+def act(order): return issue_refund(order, "{}", attempt=os.getpid())
+"""
+    gate(source.format("as agreed"))
+    assert "wrong note" in gate(source.format("not agreed"), status=1)
+
+
+def test_the_decorators_side_effect_holds_for_a_tool_that_is_no_longer_called(gate):
+    source = """
+NAME = "get_voucher"
+@tool(side_effect=True)
+def get_voucher(order): ...
+@tool(side_effect=False)
+def ponder(order): ...
+def act(order):
+    {}
+    return "ok"
+"""
+    gate(source.format("get_voucher(order); ponder(order)"))
+    gate(source.format("get_voucher(order)"))
+    assert "get_voucher was not called" in gate(source.format("ponder(order)"), status=1)
