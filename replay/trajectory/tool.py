@@ -148,6 +148,8 @@ def tool(
         return functools.partial(tool, name=name, side_effect=side_effect, match_on=match_on)
     if not callable(function):
         raise TypeError("@tool goes directly on a function, below any other decorator; a name is given as name=...")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("@tool cannot record a generator, which runs after the call has returned; return a list")
     own = Tool(name or function.__name__, function, side_effect, match_on)
     if link.replaying:
         declared[own.name] = own

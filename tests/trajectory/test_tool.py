@@ -84,6 +84,18 @@ def test_a_mistake_in_the_declaration_shows_at_once():
         tool("refund")
 
 
+def test_a_generator_is_refused_when_it_is_decorated():
+    def pages():
+        yield 1
+
+    async def pieces():
+        yield 1
+
+    for function in (pages, pieces):
+        with pytest.raises(TypeError, match="return a list"):
+            tool(function)
+
+
 def test_importing_it_loads_no_heavy_library():
     code = "import sys; from replaygate.replay import tool; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
