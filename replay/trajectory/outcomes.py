@@ -3,6 +3,7 @@
 import ast
 import builtins
 import inspect
+import json
 import re
 import sys
 import textwrap
@@ -18,6 +19,9 @@ from replaygate.schemas.jsontext import parsed
 
 _TIMED_OUT = re.compile(r"time[d -]*out|deadline", re.IGNORECASE)
 _NAMED_ERROR = re.compile(r"([\w.]+): ")
+_LONGEST_FIELD = 2000
+_HEADERS = ("content-type", "retry-after")
+"""Those that handlers act on. Others may hold cookies."""
 
 
 class ToolError(Exception):
@@ -28,6 +32,27 @@ class ToolError(Exception):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class _Headers(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        return dict(self)[name.lower()]
+
+    def __contains__(self, name: object) -> bool:
+        return str(name).lower() in self.keys()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+
+class _Response:
+    """Stands for the HTTP response that a recorded failure carried."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, headers=_Headers(fields.get("headers") or {}))
+
+    def json(self) -> Any:
+        return json.loads(self.text)  # type: ignore[attr-defined]
 
 
 def text_of(value: Any) -> str:
@@ -43,8 +68,40 @@ def _plain(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
-def error_from(text: str, class_name: str | None, namespace: dict[str, Any]) -> Exception:
+def fields_of(error: BaseException) -> dict[str, Any]:
+    """What a handler may look at: the plain attributes, and the gist of an HTTP response."""
+    fields = _plain_attributes(error, [*vars(error), "errno", "strerror", "code"])
+    with suppress(Exception):
+        response = vars(error).get("response")
+        headers = {name: value for name in _HEADERS if (value := response.headers.get(name))}  # type: ignore[union-attr]
+        fields["response"] = _plain_attributes(response, ["status_code", "reason", "reason_phrase"])
+        fields["response"]["headers"] = headers
+        # Asking an unread stream for its text would take it from the agent's handler.
+        if isinstance(vars(response).get("_content"), bytes):
+            fields["response"] |= _plain_attributes(response, ["text"])
+    return fields
+
+
+def _plain_attributes(holder: Any, names: list[str]) -> dict[str, Any]:
+    """A long one is left out rather than cut, since the scrubber would not know half an identifier."""
+    fields = {}
+    for name in names:
+        with suppress(Exception):  # A property may do anything, and recording must not change what is raised.
+            if not name.startswith("_") and len(json.dumps(value := getattr(holder, name))) <= _LONGEST_FIELD:
+                fields[name] = value
+    return fields
+
+
+def lacks_recording(error: BaseException) -> bool:
+    """Whether a handler failed on something that the real exception may have had."""
+    return isinstance(error, AttributeError) and isinstance(error.obj, ToolError | _Response)
+
+
+def error_from(text: str, class_name: str | None, fields: str | None, namespace: dict[str, Any]) -> Exception:
     """`namespace` is that of the tool's module."""
+    attributes = recorded if isinstance(recorded := parsed(fields or "{}"), dict) else {}
+    if isinstance(response := attributes.get("response"), dict) and "status_code" in response:
+        attributes["response"] = _Response(response)
     named = _NAMED_ERROR.match(text)
     spelled = _exception_class(named[1], namespace) if named else None
     kind = _exception_class(class_name or "", namespace) or spelled
@@ -54,8 +111,10 @@ def error_from(text: str, class_name: str | None, namespace: dict[str, Any]) -> 
         kind = TimeoutError
     with suppress(TypeError):  # Not every class can be combined, or built from a text alone.
         if kind is not None and kind not in ToolError.__mro__:
-            return typing.cast(Exception, type(kind.__name__, (ToolError, kind), {})(text))
-    return ToolError(text)
+            # On the class, the attributes also stand in for read-only properties.
+            return typing.cast(Exception, type(kind.__name__, (ToolError, kind), attributes)(text))
+    vars(error := ToolError(text)).update(attributes)
+    return error
 
 
 def _exception_class(name: str, namespace: dict[str, Any]) -> type[Exception] | None:

@@ -132,6 +132,8 @@ class Playback:
             case protocol.Ready():
                 for name, (side_effect, match_on) in event.tools.items():
                     self.toolbox.declare(name, side_effect, match_on)
+            case protocol.Crashed(lacks_recording=True):
+                raise Ended("stopped", f"a tool's failure was recorded without what its handler reads: {event.why}")
             case protocol.Crashed():
                 self.crash(event.why)
         return None

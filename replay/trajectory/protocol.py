@@ -131,6 +131,8 @@ class Acting(Event):
 
 class Crashed(Event):
     why: str
+    lacks_recording: bool = False
+    """It read an attribute that a replayed exception does not have."""
 
 
 class Speak(Event):

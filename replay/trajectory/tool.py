@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, overload
 import msgspec
 
 from replaygate.replay.trajectory import link, permission
-from replaygate.replay.trajectory.outcomes import error_from, result_reader, text_of
+from replaygate.replay.trajectory.outcomes import error_from, fields_of, result_reader, text_of
 from replaygate.replay.trajectory.protocol import Call, Outcome, StateWanted
 from replaygate.schemas.jsontext import dumps, parsed
 
@@ -63,7 +63,8 @@ class Tool:
 
     def result(self, outcome: Outcome) -> Any:
         if outcome.is_error:
-            raise error_from(outcome.text, outcome.error_type, getattr(self._function, "__globals__", {}))
+            namespace = getattr(self._function, "__globals__", {})
+            raise error_from(outcome.text, outcome.error_type, outcome.error_fields, namespace)
         return self.read_result(outcome.text)
 
     @contextmanager
@@ -105,6 +106,8 @@ class Tool:
                 _failures[attempt] = retries + 1
                 kind = type(error)
                 span.set_attribute("error.type", f"{kind.__module__}.{kind.__name__}".removeprefix("builtins."))
+                if fields := fields_of(error):
+                    span.set_attribute("replaygate.error_fields", text_of(fields))
                 raise
 
 

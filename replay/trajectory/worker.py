@@ -29,6 +29,7 @@ from replaygate.replay.trajectory.answers import Agent, Caller
 from replaygate.replay.trajectory.chance import reseeders
 from replaygate.replay.trajectory.guard import Guard
 from replaygate.replay.trajectory.imports import is_users
+from replaygate.replay.trajectory.outcomes import lacks_recording
 from replaygate.replay.trajectory.protocol import ORDER, Crashed, Ready, Reset, Setup, Speak, frame
 from replaygate.replay.trajectory.snapshot import Snapshot, snapshot_of_process
 from replaygate.replay.trajectory.tool import declarations, declared
@@ -158,7 +159,7 @@ class Template:
             while copy_context().run(self._trial, gate, Caller(agent)):
                 gate.tell(Ready(process=os.getpid()))
         except BaseException as error:
-            gate.tell(Crashed(_describe(error)))
+            gate.tell(Crashed(_describe(error), lacks_recording(error)))
         finally:
             os._exit(0)
 

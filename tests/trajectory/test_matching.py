@@ -256,3 +256,18 @@ def test_declared_stubs_and_state_changes():
     final = {"orders": {"A": paid, "B": paid}, "paid_back": {"A": 5, "B": 1}, "log": ["A", "B"]}
     expected = {"orders": {"A": paid, "B": paid | {"total": 9}}, "paid_back": {"A": 5}, "log": ["A"]}
     assert (json.loads(trial.final_state), json.loads(trial.expected_state)) == (final, expected)
+
+
+def test_a_handler_that_reads_what_was_not_recorded_stops_the_trial_and_is_no_crash():
+    source = """
+        @tool
+        def get_order(): ...
+        def agent(messages):
+            try:
+                get_order()
+            except Exception as error:
+                return error.response.status_code if messages[0]["content"] == "unrecorded" else messages.last
+    """
+    failure = call("get_order", {}, "404 Not Found", is_error=True)
+    unrecorded, own_fault = replay(source, case(turn("unrecorded", failure)), case(turn("own fault", failure)))
+    assert (unrecorded.end, own_fault.end) == ("stopped", "crashed") and "'response'" in unrecorded.detail

@@ -64,6 +64,11 @@ def gate(cli, project, monkeypatch):
     return run
 
 
+def written():
+    files = (file for file in Path().rglob("*") if file.is_file() and file.parts[0] in ("golden", "report"))
+    return b"".join(file.read_bytes() for file in files)
+
+
 def first_calls(cli, columns):
     rows = cli.sql(f"select {columns} from tool_calls where arguments->>'order' = 'A0' order by seq")
     return [tuple(row.values()) for row in rows]
@@ -144,9 +149,7 @@ NAME = "get_book"
 def get_book(order, user_email): return {"owner": {"first_name": "Ottoline", "email": "o.brandt@example.org"}}
 def act(order): return f"Found {len(get_book(order, 'k.marsh@example.org')['owner'])}"
 """)
-    files = (file for file in Path().rglob("*") if file.is_file() and file.parts[0] in ("golden", "report"))
-    written = b"".join(file.read_bytes() for file in files)
-    assert b"user_email" in written and not any(value in written for value in (b"Ottoline", b"brandt", b"marsh"))
+    assert b"user_email" in written() and not any(value in written() for value in (b"Ottoline", b"brandt", b"marsh"))
 
 
 def test_attempts_within_a_frameworks_span_are_told_apart(gate, cli):
@@ -195,3 +198,30 @@ def act(order):
     gate(source.format("get_voucher(order); ponder(order)"))
     gate(source.format("get_voucher(order)"))
     assert "get_voucher was not called" in gate(source.format("ponder(order)"), status=1)
+
+
+def test_a_handler_finds_the_status_and_response_of_a_recorded_failure(gate, cli):
+    gate("""
+import httpx
+NAME = "get_book"
+BODY = {"why": "busy", "first_name": "Ottoline", "api_key": "hunter2-hunter2"}
+class Gone(Exception):
+    def __init__(self, cause):
+        self.status_code, self.reason = cause.response.status_code, cause.response.json()["why"]
+@tool
+def get_page(order):
+    request = httpx.Request("GET", "http://127.0.0.1/books")
+    httpx.Response(429, json=BODY, headers={"Retry-After": "3"}, request=request).raise_for_status()
+@tool
+def get_book(order, cause): raise Gone(cause)
+def act(order):
+    try:
+        get_page(order)
+    except httpx.HTTPStatusError as error:
+        try:
+            get_book(order, error)
+        except Gone as gone:
+            return f"{gone.status_code} {gone.reason} {error.response.headers['Retry-After']}"
+""")
+    stored = str(cli.sql("select attributes from spans")).encode() + written()
+    assert b"busy" in stored and b"Ottoline" not in stored and b"hunter2" not in stored
