@@ -2,16 +2,16 @@
 
 import inspect
 import sys
-import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from types import FrameType
 from typing import Any
 
+from replaygate.replay.trajectory.background import leftover, other_threads
 from replaygate.replay.trajectory.outcomes import text_of
-from replaygate.replay.trajectory.protocol import Answer
+from replaygate.replay.trajectory.protocol import GRACE, Answer, Leftover
 
 Agent = Callable[[list[dict[str, Any]]], Any]
+_PAUSE = 0.005
 
 
 class Caller:
@@ -26,15 +26,17 @@ class Caller:
         if not isinstance(answer, str):
             answer = _collected(answer) if inspect.isasyncgen(answer) else answer
             answer = _text(self._run(answer) if inspect.isawaitable(answer) else answer)
-        return Answer(str(answer), busy=bool(self._tasks() or _other_threads()))
+        return Answer(str(answer), busy=bool(self._tasks() or other_threads()))
 
-    def drain(self) -> None:
-        """What the agent left running would have gone on in production, so its calls count."""
-        while tasks := self._tasks():
-            self._run(sys.modules["asyncio"].wait(tasks))
-        _await_daemons()
-        threading._shutdown()  # type: ignore[attr-defined]
-        _await_daemons()  # The others may have given them work.
+    def drain(self) -> Leftover | None:
+        """What the agent left running would have gone on in production, so its calls count. Gives what remains."""
+        deadline, was_calm = time.monotonic() + GRACE, False
+        while True:
+            # Twice, since a thread that has just been given work still looks idle.
+            if ((left := leftover(self._tasks())) is None and was_calm) or time.monotonic() > deadline:
+                return left
+            was_calm = left is None
+            self._run(sys.modules["asyncio"].sleep(_PAUSE)) if self._loop else time.sleep(_PAUSE)
 
     def close(self) -> None:
         if self._loop:
@@ -51,29 +53,6 @@ class Caller:
 
     def _tasks(self) -> set[Any]:
         return sys.modules["asyncio"].all_tasks(self._loop) if self._loop else set()
-
-
-def _other_threads() -> list[threading.Thread]:
-    """Without OpenTelemetry's exporters, which call no tool."""
-    threads = threading.enumerate() if threading.active_count() > 1 else []
-    return [one for one in threads if one is not threading.current_thread() and not one.name.startswith("Otel")]
-
-
-def _await_daemons() -> None:
-    """They need never end, so it is enough that all of them wait for work."""
-    while True:
-        frames = sys._current_frames()
-        if all(_is_idle(frames.get(thread.ident or 0)) for thread in _other_threads() if thread.daemon):
-            return
-        time.sleep(0.005)
-
-
-def _is_idle(frame: FrameType | None) -> bool:
-    """Whether it waits without a deadline, as on an empty queue, and has not been woken."""
-    if frame is None or frame.f_code is not threading.Condition.wait.__code__:
-        return frame is None
-    names = frame.f_locals
-    return names["timeout"] is None and names.get("waiter") in names["self"]._waiters
 
 
 async def _collected(pieces: AsyncIterator[Any]) -> str:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from replaygate.replay.trajectory.history import earlier_messages, tool_messages
 from replaygate.replay.trajectory.playback import Playback
+from replaygate.replay.trajectory.protocol import GRACE
 from replaygate.replay.trajectory.toolbox import Ended, Toolbox
 from replaygate.replay.trajectory.user import Move, fits, simulated_move, user_script
 from replaygate.schemas.case import Case
@@ -14,6 +15,8 @@ from replaygate.schemas.run import Run
 from replaygate.schemas.trial import Trial
 from replaygate.schemas.turns import Turn, turns_of
 from replaygate.scoring.models import Models
+
+_UNSEEN = f"still ran {GRACE:g} s after the last answer, so its later calls were not seen"
 
 
 class Speaker(Protocol):
@@ -77,6 +80,10 @@ class Conversation:
                 playback.raise_if_ended()
                 run = playback.take.run(trace_id, request, text)
                 run.latency_ms = latency_ms  # The user did not wait for that work.
+                if playback.left == "work":
+                    raise Ended("stopped", f"background work {_UNSEEN}; have the agent's function wait for it")
+                if playback.left:
+                    self._trial.notes.append(f"a loop in the background {_UNSEEN}")
             return goes_on
         finally:
             self._trial.runs.append(run or playback.take.run(trace_id, request, text))

@@ -8,8 +8,6 @@ from typing import Any
 from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.playback import Playback
 
-GRACE = 2.0
-"""Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
 _PIPE_SIZE = 1 << 16
 
 
@@ -35,13 +33,13 @@ class Line:
         self._send(protocol.Speak(messages))
 
     async def wind_down(self) -> None:
-        await self.end_with(protocol.Proceed())
+        await self.end_with(protocol.Proceed(), 2 * protocol.GRACE)
 
-    async def end_with(self, event: protocol.Event) -> bool:
+    async def end_with(self, event: protocol.Event, patience: float = protocol.GRACE) -> bool:
         """Whether the process is then ready for another trial."""
         if not self.is_open or self._ending:
             return False
-        self._ending, timer = self._loop.create_future(), self._loop.call_later(GRACE, self._end, False)
+        self._ending, timer = self._loop.create_future(), self._loop.call_later(patience, self._end, False)
         self._send(event)
         is_ready = await self._ending
         timer.cancel()

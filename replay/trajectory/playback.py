@@ -24,6 +24,8 @@ class Playback:
         self._is_awaited = False
         self.take = Take(toolbox.calls)
         """What the agent has done in the present user turn."""
+        self.left: protocol.Leftover | None = "work"
+        """What still ran after the agent had wound down. A process that did not say so had work left."""
 
     def allow(self, seconds: float) -> None:
         """Until the agent next does something."""
@@ -129,6 +131,8 @@ class Playback:
                     if name in self._known_tools or name in self._asked_for:
                         self._refuse_side_effect(name, f"replay refused to let it {event.deed}")
                 return protocol.Proceed()
+            case protocol.Drained():
+                self.left = "work" if self._models.in_flight else event.left
             case protocol.Ready():
                 for name, (side_effect, match_on) in event.tools.items():
                     self.toolbox.declare(name, side_effect, match_on)

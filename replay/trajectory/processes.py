@@ -13,7 +13,7 @@ from typing import cast
 
 from replaygate.replay.trajectory import protocol
 from replaygate.replay.trajectory.cores import sharing_core_with
-from replaygate.replay.trajectory.line import GRACE, Line
+from replaygate.replay.trajectory.line import Line
 from replaygate.replay.trajectory.playback import Playback
 from replaygate.replay.trajectory.telemetry import SWITCHED_OFF
 from replaygate.schemas.config.trajectory import TrajectoryConfig
@@ -63,7 +63,7 @@ class PythonAgent:
             playback.hear(self._ready)
         if next(self._trials) and not self._warm.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._warm.wait(), GRACE)
+                await asyncio.wait_for(self._warm.wait(), protocol.GRACE)
             self._warm.set()
         async with self._paced() as place, self._line_for(playback) as line:
             if place and line.process:
@@ -184,7 +184,7 @@ class PythonAgent:
             (process, control), self._template = self._template, None
             control.close()
             try:
-                process.wait(GRACE)
+                process.wait(protocol.GRACE)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

@@ -1,7 +1,7 @@
 """What the agent's process and the gate say to each other. The agent's side decides nothing: it asks."""
 
 import struct
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field, msgpack
 
@@ -10,6 +10,9 @@ ORDER = struct.Struct("!?II")
 """From the gate to the template process: start or kill, the trial's number, and the length of a list of modules."""
 REPLAYING = "REPLAYGATE_REPLAYING"
 """Set in the environment of everything that a replay starts."""
+GRACE = 2.0
+"""Seconds for work that the agent left running, and for the first trial to show which libraries it imports late."""
+Leftover = Literal["work", "loop"]
 
 
 class Setup(Struct):
@@ -149,9 +152,15 @@ class Answer(Event):
     """Threads or tasks are still running."""
 
 
+class Drained(Event):
+    """The last word after `Proceed` has ended the conversation."""
+
+    left: Leftover | None
+
+
 Anything = (
     Ready | Call | Outcome | ModelRequest | Send | ModelResponse | Proceed | Reset | StateWanted | State
-    | Telemetry | Imported | Refused | Acting | Crashed | Speak | Answer
+    | Telemetry | Imported | Refused | Acting | Crashed | Speak | Answer | Drained
 )  # fmt: skip
 decode = msgpack.Decoder(Anything).decode
 _encode = msgpack.Encoder().encode

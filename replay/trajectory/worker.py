@@ -30,7 +30,7 @@ from replaygate.replay.trajectory.chance import reseeders
 from replaygate.replay.trajectory.guard import Guard
 from replaygate.replay.trajectory.imports import is_users
 from replaygate.replay.trajectory.outcomes import lacks_recording
-from replaygate.replay.trajectory.protocol import ORDER, Crashed, Ready, Reset, Setup, Speak, frame
+from replaygate.replay.trajectory.protocol import ORDER, Crashed, Drained, Ready, Reset, Setup, Speak, frame
 from replaygate.replay.trajectory.snapshot import Snapshot, snapshot_of_process
 from replaygate.replay.trajectory.tool import declarations, declared
 
@@ -171,7 +171,7 @@ class Template:
         while isinstance(heard, Speak):
             heard = gate.ask(caller.answer(heard.messages))
         if not isinstance(heard, Reset):
-            caller.drain()
+            gate.tell(Drained(caller.drain()))
             return False
         link.current = None
         caller.close()

@@ -89,6 +89,64 @@ def test_calls_of_daemons_and_of_tasks_that_tasks_start_count():
         assert (answer(trial), [made.name for made in trial.runs[0].tool_calls]) == ("Done.", ["pay"])
 
 
+BACKGROUND = """
+    import logging.handlers, queue
+    from concurrent.futures import ThreadPoolExecutor
+    @tool(side_effect=True)
+    def pay(): ...
+    def daemon(work): threading.Thread(target=work, daemon=True).start()
+    def late():
+        for attempt in range(3):
+            time.sleep(60)
+            pay()
+    async def late_task():
+        await asyncio.sleep(60)
+        pay()
+    def flush():
+        while True:
+            time.sleep(60)
+            pay()
+    def beat():
+        while True:
+            time.sleep(1)
+            logging.info("alive")
+    async def beat_task():
+        while True:
+            await asyncio.sleep(1)
+    pool = ThreadPoolExecutor()
+    async def agent(messages):
+        eval(messages[0]["content"])
+        return "Done."
+"""
+
+
+def test_background_work_that_was_not_seen_to_its_end_is_never_silent():
+    starts = [
+        "daemon(late)",
+        "asyncio.create_task(late_task())",
+        "pool.submit(late)",
+        "daemon(lambda: asyncio.run(late_task()))",
+        "threading.Timer(60, pay).start()",
+    ]
+    *unfinished, looping = replay(BACKGROUND, *cases(*starts, "daemon(flush)"), config=SIMULATE)
+    assert [(trial.end, "background work" in trial.detail) for trial in unfinished] == [("stopped", True)] * len(starts)
+    assert answer(looping) == "Done." and "a loop in the background" in looping.notes[0]
+
+
+def test_heartbeats_and_idle_workers_are_not_waited_for():
+    """Whatever is waited for in vain stops the trial or leaves a note."""
+    starts = [
+        "daemon(beat)",
+        "asyncio.create_task(beat_task())",
+        "daemon(lambda: asyncio.new_event_loop().run_forever())",
+        "pool.submit(int).result()",
+        "logging.handlers.QueueListener(queue.SimpleQueue()).start()",
+        "list(__import__('tqdm').tqdm(range(3)))",
+    ]
+    for trial in replay(BACKGROUND, *cases(*starts)):
+        assert (answer(trial), trial.notes) == ("Done.", []), trial.case_id
+
+
 @pytest.mark.parametrize("at_import", ["", "pool.submit(int).result()"], ids=["forked", "imported by each trial"])
 def test_cases_share_no_answer_through_a_pool_a_cache_or_a_global(at_import):
     source = f"""
