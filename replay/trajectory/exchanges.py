@@ -9,6 +9,7 @@ from replaygate.schemas.jsontext import as_text
 from replaygate.schemas.trace import Span
 
 _THE_REQUESTS_FAULT = (400, 413, 422)
+_RATE_LIMIT = 429
 
 
 def provider_of(path: str) -> str:
@@ -23,18 +24,19 @@ class Exchange:
         self.provider_failure: str | None = None
         self.original_latency_ms: float | None = None
         """If the reply came from the cache."""
-        self._request = request.decode(errors="replace")
+        self.request = request.decode(errors="replace")
+        self.was_limited = False
 
     def finish(self, status: int, response: bytes) -> None:
         span, text = self.span, response.decode(errors="replace")
-        span.end_ns = time.time_ns()
+        span.end_ns, self.was_limited = time.time_ns(), status == _RATE_LIMIT
         try:
             body = whole_response(text)
         except (LookupError, TypeError, AttributeError):
             body = text
         error = body.get("error") if isinstance(body, dict) else text or "an empty response"
         succeeded = status == 200 and not error
-        read_exchange(span, self._request, as_text(body) if succeeded else None)
+        read_exchange(span, self.request, as_text(body) if succeeded else None)
         if not succeeded:
             said = as_text(error.get("message", error) if isinstance(error, dict) else error or text)
             span.is_error, span.status_message = True, f"HTTP {status}: {said}" if status else said

@@ -1,6 +1,7 @@
 """What a candidate did in one user turn, read into the same Run as production traffic."""
 
 import time
+from collections.abc import Iterable
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -30,7 +31,9 @@ class Take:
         return [call.content for reply in replies for call in reply.calls if call.name == tool]
 
     def run(self, trace_id: str, request: str, answer: str | None) -> Run:
-        spans = self._spans(trace_id)
+        spans, limited_ms = self._spans(trace_id), 0.0
+        if waits := self.exchanges and self._rate_limits():
+            spans, limited_ms = [span for span in spans if span.span_id not in waits], _covered_ms(waits.values())
         run = (run_of(in_order(trace_id, spans)) if spans else None) or Run(trace_id=trace_id)
         made = [replace(call) for call in self.calls]
         run.tool_calls = _numbered(_merged(run.tool_calls, made) if run.tool_calls else made)
@@ -43,9 +46,18 @@ class Take:
         if answer is not None and run.terminal_state not in ("truncated", "refused"):
             run.terminal_state = "answered"
         # Recorded and cached answers come at once, so the time that they first took is added.
-        waited = sum(call.latency_ms or 0 for call in run.tool_calls) + sum(cached.values())
+        waited = sum(call.latency_ms or 0 for call in run.tool_calls) + sum(cached.values()) - limited_ms
         run.start_ns, run.latency_ms = self._start_ns, (time.time_ns() - self._start_ns) / 1e6 + waited
         return run
+
+    def _rate_limits(self) -> dict[str, tuple[int, int]]:
+        """The requests that were turned away and sent again, with the time between. That is not the agent's doing."""
+        waits = {}
+        for at, one in enumerate(self.exchanges):
+            later = self.exchanges[at + 1 :] if one.was_limited else []
+            if again := next((other for other in later if other.request == one.request), None):
+                waits[one.span.span_id] = one.span.start_ns, again.span.start_ns
+        return waits
 
     def _spans(self, trace_id: str) -> list[Span]:
         """The model calls seen on the wire, and of the agent's own spans those that add something."""
@@ -67,6 +79,14 @@ class Take:
                 span.prompt_version = outer.prompt_version
                 doubles.add(outer.span_id)
         return seen + [span for span in own if span.span_id not in doubles]
+
+
+def _covered_ms(stretches: Iterable[tuple[int, int]]) -> float:
+    """Requests that run side by side wait side by side."""
+    total = reached = 0
+    for start, end in sorted(stretches):
+        total, reached = total + max(end - max(start, reached), 0), max(end, reached)
+    return total / 1e6
 
 
 def _merged(asked: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:

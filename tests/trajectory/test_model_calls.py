@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -188,6 +189,26 @@ def test_an_outage_is_the_providers_even_if_the_agent_apologises(model, status, 
     """
     trials = replay(LOOP + URLLIB + apologises, case(turn("raise")), case(turn("swallow")))
     assert [trial.end for trial in trials] == ends
+
+
+def test_a_rate_limit_that_the_agent_waited_out_costs_no_step_and_no_latency(model):
+    respond, limits = model.respond, [(429, {"error": {"message": "slow down"}})] * 2
+    model.respond = lambda request: limits.pop() if limits else respond(request)
+    source = """
+    def agent(messages):
+        times = []
+        while True:
+            times.append(time.time_ns())
+            try:
+                complete({"model": "m", "messages": messages})
+                return str((times[-1] - times[1]) // 10**6)
+            except OSError:
+                time.sleep(0.2)
+    """
+    [trial] = replay(LOOP + URLLIB + source, REFUND)
+    [run] = trial.runs
+    assert (run.model_calls, run.retries) == (1, 0)
+    assert run.latency_ms + int(answer(trial)) < (time.time_ns() - run.start_ns) / 1e6
 
 
 def test_calls_asked_for_beside_the_one_that_ended_the_trial_are_reported(model):
