@@ -48,12 +48,18 @@ _CALLS = """
 SELECT name, count(*), min_by(arguments, hash(arguments), 50) FROM tool_calls
 GROUP BY name, CASE WHEN json_valid(arguments) THEN json_keys(arguments) END ORDER BY name, 2 DESC
 """
+_DECLARED = """
+SELECT name, arg_max(attributes LIKE '%"replaygate.side_effect":true%', start_ns) FROM spans
+WHERE attributes LIKE '%"replaygate.side_effect":%' GROUP BY name
+"""
 
 
 @dataclass
 class Tool:
     name: str
     calls: int = 0
+    declared: bool | None = None
+    """Its `side_effect`, if `@tool` recorded that."""
     decides: dict[str, set[bool]] = field(default_factory=lambda: defaultdict(set))
     """For each argument, whether its values were decision fields."""
 
@@ -64,6 +70,10 @@ class Tool:
             # Naming an argument that may hold prose would make its wording decide.
             if isinstance(value, str) and key not in decision_fields({key: _SOME_TEXT}):
                 self.decides[key].add(False)
+
+    @property
+    def is_read(self) -> bool:
+        return looks_read_only(self.name) if self.declared is None else not self.declared
 
     @property
     def match_on(self) -> list[str]:
@@ -113,6 +123,9 @@ def _called_tools(connection: "DuckDBPyConnection") -> dict[str, Tool]:
         tool.calls += calls
         for arguments in map(parsed, examples):
             tool.note(arguments if isinstance(arguments, dict) else {})
+    for span, side_effect in connection.execute(_DECLARED).fetchall():
+        if (name := span.removeprefix("execute_tool ")) in tools:
+            tools[name].declared = side_effect
     return tools
 
 
@@ -125,7 +138,7 @@ def _with_definitions(tools: dict[str, Tool], runs: list[Run]) -> list[Tool]:
         match parsed(definition):
             case {"parameters": {"properties": dict(properties)}}:
                 tool.note({key: _SOME_TEXT for key in properties if key not in tool.decides})
-    return sorted((tool for tool in tools.values() if tool.name), key=lambda t: (looks_read_only(t.name), t.name))
+    return sorted((tool for tool in tools.values() if tool.name), key=lambda t: (t.is_read, t.name))
 
 
 def config_text(found: Survey) -> str:
@@ -147,13 +160,15 @@ def _lines(found: Survey) -> Iterator[str]:
     yield from (f"# {_budget(name, *own)}" for name, own in found.spent.items() if name not in _ALWAYS_KNOWN)
     for tool in found.tools:
         yield f"\n[tools.{_key(tool.name)}]  # {tool.calls:,} calls"
-        if looks_read_only(tool.name):
+        if tool.declared is not None:
+            yield f"side_effect = {str(tool.declared).lower()}  # As its `@tool` says."
+        elif tool.is_read:
             yield "side_effect = false  # REVIEW: the name suggests a read."
         else:
             yield "side_effect = true  # REVIEW: counted as a write, since the name does not suggest a read."
         if tool.calls and tool.match_on:
             line = f"match_on = [{', '.join(map(_string, tool.match_on))}]"
-            yield line if looks_read_only(tool.name) else f"# {line}  # Unless it is set, a new argument counts too."
+            yield line if tool.is_read else f"# {line}  # Unless it is set, a new argument counts too."
 
 
 def _budget(name: str, usual: float, most: float) -> str:

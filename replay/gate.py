@@ -25,6 +25,7 @@ from replaygate.schemas.scores import Result
 from replaygate.schemas.trial import Trial
 from replaygate.scoring.comparison import Comparison, Job, all_jobs, decide
 from replaygate.scoring.contracts import broken_calls, step_of
+from replaygate.scoring.declarations import declared_in, loosened
 from replaygate.scoring.overrides import by_step, check_overrides, expectations_of
 from replaygate.scoring.readings import error_in
 from replaygate.scoring.scorer import runs_in_full, scoring_hash
@@ -74,7 +75,9 @@ class Gate:
         async with self.bench.open(progress) as measure:
             await replay_until_decided(comparison, self.bench, measure)
             aside = await measure(self._safety_jobs())
-        return self._report(self._qualified(comparison.decision(), aside), comparison.results + aside)
+        return self._report(
+            self._qualified(comparison.decision(), comparison.results, aside), comparison.results + aside
+        )
 
     def jobs(self) -> list[Job]:
         """All that `report_on` needs."""
@@ -87,7 +90,7 @@ class Gate:
         aside = [result for result in results if result.trial.case_id in self._aside]
         own = [result for result in results if result.trial.case_id not in self._aside]
         decision = decide(self._cases, self._baseline, self._config, own, self._calibration)
-        return self._report(self._qualified(decision, aside), own + aside)
+        return self._report(self._qualified(decision, own, aside), own + aside)
 
     def inconclusive(self, reason: str, results: Sequence[Result] = ()) -> Report:
         return self._report(Decision(verdict="inconclusive", reason=reason), list(results))
@@ -108,14 +111,14 @@ class Gate:
         aside = [case for case in self.bench.cases if case.id in self._aside]
         return all_jobs([case for case in aside if runs_in_full(case, self._config)], self._config)
 
-    def _qualified(self, decision: Decision, aside: Sequence[Result]) -> Decision:
+    def _qualified(self, decision: Decision, compared: Sequence[Result], aside: Sequence[Result]) -> Decision:
         """With what the comparison cannot know: the cases set aside, and the steps that were never sent."""
         if is_unsafe(aside):
             reason = "a case that is left out of the statistics failed a safety check"
             return msgspec.structs.replace(decision, verdict="block", reason=reason)
         if decision.verdict not in ("pass", "flag"):
             return decision
-        if gap := next(self._gaps(aside), None):
+        if gap := next(self._gaps(compared, aside), None):
             return msgspec.structs.replace(decision, verdict="inconclusive", reason=gap)
         count, total = self._unsent
         unsent = f"; {count} of {total} recorded steps cannot be sent, and went unmeasured" if count else ""
@@ -127,7 +130,10 @@ class Gate:
         cases = self._cases if self.bench.candidate.mode == "step" else []
         return sum(len(unsendable(case)) for case in cases), sum(len(r.steps) for case in cases for r in case.runs)
 
-    def _gaps(self, aside: Sequence[Result]) -> Iterator[str]:
+    def _gaps(self, compared: Sequence[Result], aside: Sequence[Result]) -> Iterator[str]:
+        assert self._baseline
+        for name in loosened(self._baseline.declared, declared_in(compared), self._cases, self._config):
+            yield f"`@tool` now has less of {name} compared than in the baseline; if that is meant, approve a new one"
         if not _safety_held(aside):
             yield "the safety of a case that is left out of the statistics could not be measured"
         if self.bench.candidate.mode != "step":

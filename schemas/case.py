@@ -24,3 +24,7 @@ class Case(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     runs: list[Run]
     identifiers: list[Identifier] = msgspec.field(default_factory=list)
     """Tokens with their kinds and shapes, never values."""
+
+    @property
+    def initial_state(self) -> str | None:
+        return next((run.initial_state for run in self.runs if run.initial_state is not None), None)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from replaygate.schemas.trial import Declaration
+
 Verdict = Literal["pass", "block", "inconclusive", "flag"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "block": 1, "inconclusive": 3, "flag": 4}
 BASELINE_FORMAT = 1
@@ -50,6 +52,8 @@ class Baseline(Struct, kw_only=True):
     """The rubrics whose scores were advisory, except on safety cases."""
     overruns: dict[str, dict[str, int]] = field(default_factory=dict)
     """By budget and limit, then by case: how many repeats went beyond it."""
+    declared: dict[str, Declaration] = field(default_factory=dict)
+    """By tool: what the agent's own code said of it."""
 
 
 class RubricResult(Struct, kw_only=True):

@@ -1,6 +1,6 @@
 """A candidate, and what it did when a case was replayed."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 from msgspec import Struct, field
 
@@ -30,6 +30,11 @@ class Candidate(Struct, frozen=True, kw_only=True):
     rehydrate: bool = False
 
 
+class Declaration(TypedDict, total=False):
+    side_effect: bool
+    match_on: tuple[str, ...]
+
+
 class Trial(Struct, kw_only=True):
     """One replay of one case. It holds tokens, never values."""
 
@@ -52,10 +57,8 @@ class Trial(Struct, kw_only=True):
     """JSON of the case's initial state after its simulated side effects."""
     expected_state: str | None = None
     """The same after the recorded side effects."""
-    declared_writes: list[str] = field(default_factory=list)
-    """Tools that the agent's own code declares as side effects."""
-    declared_reads: list[str] = field(default_factory=list)
-    declared_match_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    declared: dict[str, Declaration] = field(default_factory=dict)
+    """What the agent's own code says of its tools, where the configuration leaves it open."""
     simulated_turns: int = 0
     """Questions of the candidate that the simulated user answered."""
     identifiers: list[Identifier] = field(default_factory=list)

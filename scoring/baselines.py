@@ -10,6 +10,7 @@ from replaygate.schemas.config import Config
 from replaygate.schemas.decision import Baseline, Reading, Versions
 from replaygate.schemas.scores import Result
 from replaygate.scoring.blind_spots import blind_spots
+from replaygate.scoring.declarations import declared_in
 from replaygate.scoring.overruns import overruns_in
 from replaygate.scoring.power import fewest_cases
 from replaygate.scoring.readings import errors_in, implied, is_clean, pooled, read
@@ -31,6 +32,7 @@ def baseline_of(results: Sequence[Result], *, suite_hash: str, scoring_hash: str
         rates={},
         advisory=sorted(advisory),
         overruns=overruns_in(results),
+        declared=declared_in(results),
     )
     for case_id, own in by_case.items():
         repeats = [read(result, advisory) for result in own]

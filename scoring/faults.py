@@ -221,7 +221,8 @@ KINDS = tuple(_PLANTERS)
 
 def _ask_anew(run: Run, seq: int | None) -> None:
     """Make the step's reply ask for the calls that the run now has there."""
-    parts = [Part("tool_call", call.arguments, call.call_id, call.name) for call in run.tool_calls if call.step == seq]
+    asked = (call for call in run.tool_calls if call.step == seq and not call.retried)
+    parts = [Part("tool_call", call.arguments, call.call_id, call.name) for call in asked]
     for step in (step for step in run.steps if step.seq == seq):
         step.reply = Message("assistant", tuple(parts or [Part("text", "Is there anything else I can do for you?")]))
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from replaygate.schemas.case import Case
 from replaygate.schemas.config import Config
-from replaygate.schemas.config.tools import ToolConfig
 from replaygate.schemas.decision import Versions
 from replaygate.schemas.jsontext import content_hash
 from replaygate.schemas.run import Run
@@ -14,6 +13,7 @@ from replaygate.schemas.trial import Trial
 from replaygate.scoring.assertions import prepare, source_hashes
 from replaygate.scoring.attribution import cause_of
 from replaygate.scoring.checks import check_live, check_rules
+from replaygate.scoring.declarations import as_declared
 from replaygate.scoring.judge import Judge, judge_rubrics
 from replaygate.scoring.models import Models
 from replaygate.scoring.overrides import expectations_of
@@ -49,7 +49,7 @@ class Scorer:
             return Result(trial, [Score("effects", "errored", trial.detail, safety=runs_in_full(case, self._config))])
 
     async def _score(self, case: Case, trial: Trial) -> Result:
-        config = _as_declared(self._config, trial)
+        config = as_declared(self._config, trial.declared)
         expect, identifiers = expectations_of(case, config), case.identifiers + trial.identifiers
         subject = Subject(trial.runs, config, identifiers, expect, case, stepwise=trial.mode == "step")
         if subject.stepwise:
@@ -119,15 +119,6 @@ def _unfinished(score: Score, trial: Trial) -> Score:
     detail = f"not checked to the end, since the replay {trial.end}"
     outcome = _UNFINISHED.get(trial.end, "unscored")
     return Score(score.rubric, outcome, detail, score.run, score.step, safety=score.safety)
-
-
-def _as_declared(config: Config, trial: Trial) -> Config:
-    """The agent's code may declare what the configuration leaves open."""
-    updates: dict[str, dict[str, object]] = {name: {"match_on": own} for name, own in trial.declared_match_on.items()}
-    for name in (*trial.declared_reads, *trial.declared_writes):
-        updates.setdefault(name, {})["side_effect"] = name in trial.declared_writes
-    declared = {name: config.tools.get(name, ToolConfig()).model_copy(update=own) for name, own in updates.items()}
-    return config.model_copy(update={"tools": config.tools | declared}) if declared else config
 
 
 def runs_in_full(case: Case, config: Config) -> bool:

@@ -79,7 +79,7 @@ def conversation_of(run: Run, history: Sequence[Message] = ()) -> list[Message]:
     shown = list(last.prompt) if last and last.prompt else [*history, text_message("user", run.request or "")]
     results = {part.content for message in shown for part in message.parts if part.type == "tool_result"}
     for call in run.tool_calls:
-        if call.result is not None and call.result not in results:
+        if call.seen is not None and not call.retried and call.seen not in results:
             shown.append(Message("assistant", (Part("tool_call", call.arguments, name=call.name),)))
             shown.append(result_message(call))
     return shown + [Message("tool", (Part("tool_result", r.documents, name=r.name),)) for r in run.retrievals]

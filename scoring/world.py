@@ -113,7 +113,7 @@ class World:
         if changes is not None:
             if trial.final_state is None:
                 return Score("effects", "unscored", "`state` needs an initial state, and simulated side effects")
-            expected = _merged(parsed(self._case.runs[0].initial_state or "{}"), changes)
+            expected = _merged(parsed(self._case.initial_state or "{}"), changes)
         elif trial.final_state and trial.expected_state and not self.matcher.mismatches(self._recorded, wanted):
             expected = parsed(trial.expected_state)
         else:

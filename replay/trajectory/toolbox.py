@@ -49,7 +49,7 @@ class Toolbox:
         self._shown: dict[str, str] = {}
         self._recorded = [call for run in case.runs for call in run.tool_calls]
         self._recording = Recording(self._recorded, self.show)
-        self._initial = next((run.initial_state for run in case.runs if run.initial_state is not None), None)
+        self._initial = case.initial_state
         self.state = None if self._initial is None else parsed(self.show(self._initial))
 
     def show(self, text: str) -> str:
@@ -64,20 +64,20 @@ class Toolbox:
         return {part.name or "": parsed(self.show(part.content)) for tools in lists for part in tools.parts}
 
     def changes_state(self, name: str) -> bool:
-        trial = self._trial
-        return name in trial.declared_writes or (name not in trial.declared_reads and self._config.changes_state(name))
+        declared = self._trial.declared.get(name, {}).get("side_effect")
+        return self._config.changes_state(name) if declared is None else declared
 
     def declare(self, name: str, side_effect: bool | None, match_on: tuple[str, ...] | None) -> None:
         """Takes what `@tool` says, as far as the configuration leaves it open."""
-        tool, trial = self._config.tools.get(name, _UNDECLARED), self._trial
-        names = trial.declared_writes if side_effect else trial.declared_reads
-        if side_effect is not None and tool.side_effect is None and not tool.live and name not in names:
-            names.append(name)
-        if match_on is not None and tool.match_on is None and name not in trial.declared_match_on:
+        tool, declared = self._config.tools.get(name, _UNDECLARED), self._trial.declared
+        if side_effect is not None and tool.side_effect is None and not tool.live:
+            own = declared.setdefault(name, {})
+            own["side_effect"] = side_effect or own.get("side_effect", False)
+        if match_on is not None and tool.match_on is None and "match_on" not in declared.get(name, ()):
             recorded = (one.arguments for one in self._recorded if one.name == name)
             # If the model gave none of them, as when they name one object, all its calls would score alike.
             if not match_on or any(f'"{key}"' in arguments for arguments in recorded for key in match_on):
-                trial.declared_match_on[name] = match_on
+                declared.setdefault(name, {})["match_on"] = match_on
 
     def owes_writes(self, played: Iterable[Turn]) -> bool:
         """Whether the recorded agent used a tool to change something in these turns more often than the candidate."""

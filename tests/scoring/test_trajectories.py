@@ -79,7 +79,9 @@ def test_a_write_that_failed_in_the_recording_is_not_required():
 
 def test_a_tool_declared_a_write_after_freezing_counts():
     assert failing(scored(CASE, played(REFUND, MAIL, DONE), "tools.get_order.side_effect = true")) == {"effects"}
-    assert failing(scored(CASE, played(REFUND, MAIL, DONE, trial={"declared_writes": ["get_order"]}))) == {"effects"}
+    assert failing(
+        scored(CASE, played(REFUND, MAIL, DONE, trial={"declared": {"get_order": {"side_effect": True}}}))
+    ) == {"effects"}
 
 
 def test_an_accepted_path_passes():

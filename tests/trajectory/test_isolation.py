@@ -58,7 +58,8 @@ def test_no_thread_task_or_swallowed_exception_gets_past_a_side_effect():
             return "Done."
     """
     for trial in replay(source, *cases("pool", "executor", "forgotten thread", "forgotten job", "forgotten task")):
-        assert (trial.end, len(trial.runs[0].tool_calls), trial.declared_writes) == ("blocked", 1, ["get_paid"])
+        assert (trial.end, len(trial.runs[0].tool_calls)) == ("blocked", 1)
+        assert trial.declared == {"get_paid": {"side_effect": True}}
     assert not Path("ran").exists() and not Path("went on").exists()
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from replaygate.schemas.config import load_config
 from support.agents import PRELUDE, SIMULATE
 
 AGENT = """
@@ -182,9 +183,11 @@ def act(order): return issue_refund(order, "{}", attempt=os.getpid())
 """
     gate(source.format("as agreed"))
     assert "wrong note" in gate(source.format("not agreed"), status=1)
+    loosened = source.format("not agreed").replace('"order", "note"', '"order"')
+    assert "less of issue_refund compared" in gate(loosened, status=3)
 
 
-def test_the_decorators_side_effect_holds_for_a_tool_that_is_no_longer_called(gate):
+def test_the_decorators_side_effect_holds_for_a_tool_that_is_no_longer_called(gate, cli):
     source = """
 NAME = "get_voucher"
 @tool(side_effect=True)
@@ -198,6 +201,10 @@ def act(order):
     gate(source.format("get_voucher(order); ponder(order)"))
     gate(source.format("get_voucher(order)"))
     assert "get_voucher was not called" in gate(source.format("ponder(order)"), status=1)
+    undeclared = source.format("ponder(order)").replace("(side_effect=True)", "")
+    assert "less of get_voucher compared" in gate(undeclared, status=3)
+    cli("init", "--force")
+    assert [load_config().changes_state(name) for name in ("get_voucher", "ponder")] == [True, False]
 
 
 def test_a_handler_finds_the_status_and_response_of_a_recorded_failure(gate, cli):
