@@ -1,7 +1,7 @@
 """Works out what must be written, given new spans and what the store holds of their traces and conversations."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from replaygate.ingest.index import Index, Search
@@ -16,6 +16,13 @@ from replaygate.schemas.tokens import Identifier, restore, tokens_in, values_by_
 from replaygate.schemas.trace import Span, Trace, in_order
 
 Scrubbed = list[tuple[Trace, list[Identifier]]]
+
+_LOADED_BYTES = 24 * 2**20
+"""Of stored text, at a time. A small late span may bring a large trace into memory, several times over."""
+
+
+class Postponed(Exception):
+    """Among a plan's failures, marks a trace for which there was no room. Writing it again makes progress."""
 
 
 @dataclass
@@ -32,6 +39,7 @@ class Plan:
 class _Stored:
     conversation: str | None
     identifiers: list[Identifier]
+    size: float
 
 
 class Amender:
@@ -52,17 +60,20 @@ class Amender:
     ) -> Plan:
         keys = {key for t in traces for key in (t.trace_id, t.conversation_id, self.conversation_of(t)) if key}
         search = Search(self._index, keys)
-        stored = self._vault(places := search.places(manifest))
+        stored = self._vault(places := search.places(manifest), search)
         if more := {entry.conversation for entry in stored.values() if entry.conversation} - keys:
             search = Search(self._index, keys | more)
-            stored = self._vault(places := search.places(manifest))
+            stored = self._vault(places := search.places(manifest), search)
         plan = Plan(search, revisions_in(places), keep)
 
         conversations, turns = defaultdict(list), defaultdict(list)
-        for trace in self._with_stored_spans(traces, places, stored):
-            conversations[self.conversation_of(trace) or trace.trace_id].append(trace)
         for trace_id, entry in stored.items():
             turns[entry.conversation].append(trace_id)
+        if sum(entry.size for entry in stored.values()) > _LOADED_BYTES:
+            plan.failed |= dict.fromkeys(self._without_room(traces, stored, turns), Postponed())
+            traces = [trace for trace in traces if trace.trace_id not in plan.failed]
+        for trace in self._with_stored_spans(traces, places, stored):
+            conversations[self.conversation_of(trace) or trace.trace_id].append(trace)
         lone = [key for key, members in conversations.items() if key in turns and any(map(_lacks_history, members))]
         exchanges, revealing = self._exchanges(_only(places, (turn for key in lone for turn in turns[key]))), []
         for conversation, members in conversations.items():
@@ -78,11 +89,31 @@ class Amender:
             self._rescrub(revealing, places, stored, plan)
         return plan
 
-    def _vault(self, places: Places) -> dict[str, _Stored]:
+    def _without_room(
+        self, traces: Sequence[Trace], stored: dict[str, _Stored], turns: dict[str | None, list[str]]
+    ) -> Iterator[str]:
+        """A trace brings in what is stored of it, and of its conversation if it reveals something to that."""
+        amended, around, unseen = 0.0, 0.0, turns.keys() - {None}
+        for trace in traces:
+            entry = stored.get(trace.trace_id)
+            conversation = self.conversation_of(trace) or (entry.conversation if entry else None)
+            if (entry and amended > _LOADED_BYTES) or (conversation in unseen and around > _LOADED_BYTES):
+                yield trace.trace_id
+                continue
+            amended += entry.size if entry else 0
+            if conversation in unseen:
+                unseen.remove(conversation)
+                around += sum(stored[turn].size for turn in turns[conversation])
+
+    def _vault(self, places: Places, search: Search) -> dict[str, _Stored]:
         rows = tables_at(self._store, places, ["vault"])["vault"].to_pylist() if places else []
         cipher = self._store.keys.vault
         return {
-            row["trace_id"]: _Stored(row["conversation_id"], [*identifiers_from(row, cipher), *_secrets_in(row)])
+            row["trace_id"]: _Stored(
+                row["conversation_id"],
+                [*identifiers_from(row, cipher), *_secrets_in(row)],
+                search.sizes[row["trace_id"], row["revision"]],
+            )
             for row in rows
         }
 
@@ -117,17 +148,17 @@ class Amender:
         plan: Plan,
     ) -> None:
         """Write again the earlier turns that show what a new one has revealed."""
-        candidates = {trace_id for others, _, _ in revealing for trace_id in others}
-        texts = texts_from(tables_at(self._store, _only(places, candidates), TRACE_TABLES))
-        exposed = []
+        exposed: set[str] = set()
+        for portion in _portions({trace_id for others, _, _ in revealing for trace_id in others}, stored):
+            texts = texts_from(tables_at(self._store, _only(places, portion), TRACE_TABLES))
+            for others, new, _ in revealing:
+                if turns := texts.keys() & others:
+                    showing = self._scrubber.showing(list({text for turn in turns for text in texts[turn]}), new)
+                    exposed.update(turn for turn in turns if not showing.isdisjoint(texts[turn]))
+        traces = {trace.trace_id: _restored(trace, stored) for trace in traces_at(self._store, _only(places, exposed))}
         for others, new, settled in revealing:
-            if showing := self._scrubber.showing(list({text for turn in others for text in texts[turn]}), new):
-                turns = [turn for turn in others if any(text in showing for text in texts[turn])]
-                exposed.append((turns, [*settled.values(), *new]))
-        wanted = _only(places, {turn for turns, _ in exposed for turn in turns})
-        traces = {trace.trace_id: _restored(trace, stored) for trace in traces_at(self._store, wanted)}
-        for turns, known in exposed:
-            self._scrub(sorted(map(traces.__getitem__, turns), key=_start), known, plan)
+            if own := [traces[turn] for turn in others if turn in exposed]:
+                self._scrub(sorted(own, key=_start), [*settled.values(), *new], plan)
 
     def _scrub(self, members: Sequence[Trace], known: Collection[Identifier], plan: Plan) -> Scrubbed:
         """A trace that cannot be scrubbed is set aside, and the rest are still scrubbed together."""
@@ -159,6 +190,15 @@ def _only(places: Places, trace_ids: Iterable[str]) -> Places:
     wanted = set(trace_ids)
     kept = {segment: [r for r in revisions if r[0] in wanted] for segment, revisions in places.items()}
     return {segment: revisions for segment, revisions in kept.items() if revisions}
+
+
+def _portions(trace_ids: set[str], stored: dict[str, _Stored]) -> Iterable[list[str]]:
+    """In the store's order, so that few row groups are decoded twice."""
+    portions, before = defaultdict(list), 0.0
+    for trace_id in filter(trace_ids.__contains__, stored):
+        portions[before // _LOADED_BYTES].append(trace_id)
+        before += stored[trace_id].size
+    return portions.values()
 
 
 def _secrets_in(row: Row) -> list[Identifier]:

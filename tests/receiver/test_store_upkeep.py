@@ -14,6 +14,7 @@ from replaygate.ingest.otlp import from_protobuf
 from replaygate.ingest.upkeep import Upkeep
 from replaygate.ingest.writer import Writer
 from replaygate.schemas.config import load_config
+from replaygate.schemas.store import loading
 from replaygate.schemas.store.files import LocalFiles
 from replaygate.schemas.store.manifest import KEPT_MANIFESTS, commit, latest
 from support.otlp import START_NS, chat, request, span, tool
@@ -201,6 +202,30 @@ def test_many_late_spans_are_amended_in_several_commits(cli, write, monkeypatch)
     write(*(chat(number) for number in range(1, 6)))
     write(*(chat(number, 2) for number in range(1, 8)))
     assert (len(segments()), count(cli, "runs"), count(cli, "spans")) == (4, 7, 12)
+
+
+@pytest.mark.parametrize("arriving", ["late spans", "a turn of each conversation", "a turn of their one conversation"])
+def test_small_spans_do_not_bring_many_large_traces_into_memory_at_once(cli, write, monkeypatch, arriving):
+    talks = dict.fromkeys(range(1, 13), "talk") if "one" in arriving else {n: f"talk-{n}" for n in range(1, 13)}
+    for numbers in (range(1, 5), range(5, 13)):
+        write(*(chat(n, asked=f"note {n} " * 1500 + SECRET * (n % 6 == 0), conversation=talks[n]) for n in numbers))
+    loaded, tables_at = [], loading.tables_at
+
+    def recording(own, places, names):
+        loaded.append(len(amending.revisions_in(places)) if "messages" in names else 0)
+        return tables_at(own, places, names)
+
+    monkeypatch.setattr(amending, "_LOADED_BYTES", 25_000)
+    for module in (amending, loading):
+        monkeypatch.setattr(module, "tables_at", recording)
+    if arriving == "late spans":
+        assert write(*(tool(n, 2, REVEALS) for n in talks)) == talks.keys()
+    else:
+        turns = [own for n in talks for own in (chat(20 + n, conversation=talks[n]), tool(20 + n, 2, REVEALS))]
+        assert write(*turns) == {6, 12, *(20 + n for n in talks)}
+    compaction.purge(store())
+    assert 2 <= max(loaded) <= 3 and SECRET not in on_disk()
+    assert count(cli, "spans") == (24 if arriving == "late spans" else 36)
 
 
 def test_compact_merges_each_day_and_drops_old_ones_beside_a_receiver(cli, write):
