@@ -21,7 +21,8 @@ _BATCH_RECORDS = 6000
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
-NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id, and values may nest 30 deep"
+NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id"
+MALFORMED = "a record must be valid OTLP, and its values may nest 30 deep"
 TOO_LONG = (
     f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records, and {MAX_TEXT_PER_TRACE >> 20} MiB of distinct "
     "text; start a new trace for each task"
@@ -90,7 +91,9 @@ class Assembler:
             added += weight
             taken.accepted += 1
         if with_ids < total:
-            taken.reasons.add(NO_IDS)
+            emptied = sum(not record.ByteSize() for records in record_lists(request) for record in records)
+            causes = {MALFORMED: emptied, NO_IDS: total - with_ids - emptied}
+            taken.reasons.update(cause for cause, records in causes.items() if records)
         taken.rejected = total - taken.accepted
         added += (len(self.pending) - traces) * TRACE_BYTES
         self.weight += added

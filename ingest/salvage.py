@@ -1,7 +1,7 @@
 """Saves a protobuf request that one span would spoil, since the parser takes all of a request or none.
 
 Exporters in some languages cut long texts in the middle of a character; such a text gets U+FFFD there. A record
-that is nested too deeply or is not protobuf becomes an empty one, which lacks ids and so is rejected alone.
+that is nested too deeply or is not protobuf becomes an empty one, and so is rejected alone.
 """
 
 from typing import Any

@@ -4,6 +4,7 @@ It also reads what real exports make of OTLP: base64 ids, names of enums, snake_
 """
 
 import base64
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -29,7 +30,7 @@ def traces_from(document: Json) -> ExportTraceServiceRequest:
         for scoped in _list(_camel(group), "scopeSpans", "instrumentationLibrarySpans"):
             spans = _add_scope(resource.scope_spans, scoped).spans
             for span in _list(scoped, "spans"):
-                _fill_span(spans.add(), _camel(span))
+                _fill(spans.add(), span, _fill_span)
     return request
 
 
@@ -41,7 +42,7 @@ def logs_from(document: Json) -> ExportLogsServiceRequest:
         for scoped in _list(_camel(group), "scopeLogs", "instrumentationLibraryLogs"):
             logs = _add_scope(resource.scope_logs, scoped).log_records
             for log in _list(scoped, "logRecords", "log_records"):
-                _fill_log(logs.add(), _camel(log))
+                _fill(logs.add(), log, _fill_log)
     return request
 
 
@@ -51,6 +52,14 @@ def _add_scope(scopes: Any, fields: Json) -> Any:
         scoped.scope.name, scoped.scope.version = _text(scope.get("name")), _text(scope.get("version"))
         _add_attributes(scoped.scope.attributes, scope)
     return scoped
+
+
+def _fill(record: Any, fields: Json, fill: Callable[[Any, Json], None]) -> None:
+    """A malformed record is left empty, and so is rejected alone."""
+    try:
+        fill(record, _camel(fields))
+    except TypeError:
+        record.Clear()
 
 
 def _fill_span(span: Any, fields: Json) -> None:

@@ -73,14 +73,23 @@ def test_one_bad_span_harms_no_neighbour(cli):
         attribute({"value": {"stringValue": "\ud83d"}}),
         {"startTimeUnixNano": str(2**64 - 1)},
     ]
+    bad = [{"spanId": ""}, {"traceId": "not hex"}, {"attributes": {"x": 1}}, {"events": [{"attributes": "x"}]}]
     with receiving() as receiver:
-        for at, fields in enumerate([*odd, {"spanId": ""}, {"traceId": "not hex"}]):
+        for at, fields in enumerate(odd + bad):
             spans = json_span(3 * at + 1), json_span(3 * at + 2, **fields), json_span(3 * at + 3)
             reply = receiver.post(json_request(*spans), **JSON)
             assert reply.status == 200, fields
             partial = json.loads(reply.body).get("partialSuccess", {})
             assert partial.get("rejectedSpans") == (None if fields in odd else "1")
-    assert count(cli, "spans") == 3 * len(odd) + 4
+    assert count(cli, "spans") == 3 * len(odd) + 2 * len(bad)
+
+
+def test_import_reports_a_malformed_log_record_but_not_one_outside_any_trace(cli):
+    good, outside = {"traceId": "AB" * 16, "eventName": "note"}, {"eventName": "started"}
+    for records, status in (([outside], 0), ([good | {"attributes": "x"}, outside, good], 2)):
+        Path("logs.json").write_text(json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}))
+        assert ("valid OTLP" in cli("import", "logs.json", status=status).stderr) == bool(status)
+    assert count(cli, "logs") == 1
 
 
 def test_json_ids_are_hex_and_join_those_of_protobuf(cli):
