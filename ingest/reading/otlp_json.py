@@ -108,6 +108,8 @@ def _set(target: Any, value: Any, depth: int) -> None:
     if not value:
         return
     kind, inner = next(iter(value.items())) if isinstance(value, dict) else ("", value)
+    if kind and len(value) > 1:  # Beside the value stand unknown fields, or the other kinds as null.
+        kind, inner = next(((k, v) for k, v in value.items() if k.endswith("alue") and v is not None), (kind, inner))
     if inner is None:
         return
     try:

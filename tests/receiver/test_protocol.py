@@ -145,6 +145,14 @@ def test_unknown_json_fields_are_ignored_but_the_other_signal_is_refused(cli):
     assert count(cli, "spans") == 1
 
 
+def test_a_json_value_is_found_beside_nulls_and_unknown_fields(cli):
+    values = {"a": {"stringValue": None, "intValue": "7"}, "b": {"newField": 1, "boolValue": False}}
+    attributes = [{"key": key, "value": value} for key, value in values.items()]
+    with receiving() as receiver:
+        receiver.post(json_request(json_span(1, attributes=attributes)), **JSON)
+    assert cli.sql("SELECT attributes::TEXT AS stored FROM spans") == [{"stored": '{"a":7,"b":false}'}]
+
+
 def test_records_under_the_obsolete_field_are_stored(cli):
     def obsolete(record):
         return enclosed(record, (1, 1000, 2))
