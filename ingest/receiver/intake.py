@@ -1,9 +1,11 @@
 """What both transports hand requests to. It acknowledges or refuses them, and keeps the store written."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 from google.protobuf.message import Message
@@ -22,6 +24,7 @@ from replaygate.ingest.upkeep import Upkeep
 from replaygate.schemas.errors import UserError
 
 _FLUSH_SECONDS = 2.0
+_JSON_OBJECT = re.compile(rb'\{\s*["}]')
 
 log = logging.getLogger("replaygate")
 
@@ -143,10 +146,8 @@ def _cause(error: Exception) -> str:
 
 def _decoded(signal: Signal, body: bytes, is_json: bool) -> tuple[Request, bytes]:
     """The request, and the protobuf that recovery is sure to read it from."""
-    # Each span and attribute brings one such byte, and texts have few.
-    opener = ord("{") if is_json else 0x12
-    limit = MAX_FIELDS_PER_REQUEST
-    if len(body) > 2 * limit and np.count_nonzero(np.frombuffer(body, np.uint8) == opener) > limit:
+    if _has_too_many_fields(body, is_json):
+        limit = MAX_FIELDS_PER_REQUEST
         raise Refusal(Reason.TOO_LARGE, f"a request may have {limit} spans and attributes; send smaller batches")
     try:
         if is_json:
@@ -157,6 +158,14 @@ def _decoded(signal: Signal, body: bytes, is_json: bool) -> tuple[Request, bytes
     if count_records(request) > MAX_RECORDS_PER_REQUEST:
         raise Refusal(Reason.TOO_LARGE, f"a request may have {MAX_RECORDS_PER_REQUEST} records; send smaller batches")
     return request, body
+
+
+def _has_too_many_fields(body: bytes, is_json: bool) -> bool:
+    """Each span and attribute brings one such byte. Texts have few, except for the braces of JSON inside a string."""
+    opener, limit = ord("{") if is_json else 0x12, MAX_FIELDS_PER_REQUEST
+    if len(body) <= 2 * limit or np.count_nonzero(np.frombuffer(body, np.uint8) == opener) <= limit:
+        return False
+    return not is_json or any(islice(_JSON_OBJECT.finditer(body), limit, None))
 
 
 def _response(signal: Signal, taken: Taken) -> Message:

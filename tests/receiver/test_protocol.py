@@ -26,6 +26,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from replaygate.ingest import assembler, writer
 from replaygate.ingest.limits import MAX_RECORDS_PER_REQUEST, MAX_REQUEST_BYTES
+from replaygate.ingest.receiver import intake
 from replaygate.ingest.salvage import enclosed
 from support.otlp import START_NS, chat, logs, request, span, tool, trace_id
 from support.receiver import count, eventually, receiver_process, receiving
@@ -188,6 +189,15 @@ def test_a_5_mib_result_is_stored_whole_from_both_transports(cli):
         receiver.call(request(chat(1), tool(1, 2, result)), compression=grpc.Compression.Gzip)
         receiver.post(gzip.compress(request(chat(2), tool(2, 2, result)), 1), content_encoding="gzip")
     assert cli.sql("SELECT length(result) AS n FROM tool_calls") == [{"n": len(result)}] * 2
+
+
+def test_objects_inside_a_string_do_not_count_as_attributes(monkeypatch):
+    monkeypatch.setattr(intake, "MAX_FIELDS_PER_REQUEST", 100)
+    rows = [{"x": number} for number in range(200)]
+    result = {"key": "result", "value": {"stringValue": json.dumps(rows)}}
+    with receiving() as receiver:
+        for attributes, status in (([result], 200), (rows, 413), ([{}] * 200, 413)):
+            assert receiver.post(json_request(json_span(1, attributes=attributes)), **JSON).status == status
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
