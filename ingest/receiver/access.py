@@ -6,7 +6,7 @@ import ipaddress
 import socket
 import ssl
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from replaygate.ingest.receiver.refusals import Reason, Refusal
@@ -29,12 +29,16 @@ class Address:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def is_loopback(self) -> bool:
+    def resolved(self) -> list["Address"]:
+        """IPv4 first."""
         try:
             found = socket.getaddrinfo(self.host, None)
         except (OSError, UnicodeError):
             raise self.unusable() from None
-        return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+        return [replace(self, host=str(address[0])) for *_, address in sorted(found)]
+
+    def is_loopback(self) -> bool:
+        return all(ipaddress.ip_address(address.host).is_loopback for address in self.resolved())
 
     def unusable(self) -> UserError:
         return UserError(f"Cannot listen on {self}; free the port or choose another address with {self.option}.")

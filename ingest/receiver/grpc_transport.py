@@ -43,14 +43,16 @@ class GrpcTransport:
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {"Export": handler})])
         add_HealthServicer_to_server(self._health, server)
         self.show_health()
+        # Given a name, gRPC is content with any of its addresses that is free, such as ::1 beside another's 127.0.0.1.
+        target = str(address.resolved()[0])
         try:
             if tls := access.tls:
                 pair = tls.key.read_bytes(), tls.certificate.read_bytes()
                 authority = tls.client_ca.read_bytes() if tls.client_ca else None
                 credentials = grpc.ssl_server_credentials([pair], authority, require_client_auth=bool(authority))
-                self.port = server.add_secure_port(str(address), credentials)
+                self.port = server.add_secure_port(target, credentials)
             else:
-                self.port = server.add_insecure_port(str(address))
+                self.port = server.add_insecure_port(target)
         except RuntimeError:
             raise address.unusable() from None
         server.start()

@@ -106,7 +106,8 @@ def test_authentication_or_consent_opens_other_addresses():
 def test_a_second_receiver_fails_clearly(cli):
     with receiving() as first:
         assert "Another receiver" in cli("serve", *ANY_PORTS, status=2).stderr
-        for option, taken in (("--grpc", first.grpc), ("--http", first.http)):
+        by_name = first.grpc.replace("127.0.0.1", "localhost")
+        for option, taken in (("--grpc", first.grpc), ("--grpc", by_name), ("--http", first.http)):
             error = cli("serve", *ANY_PORTS, option, taken, "--journal", "second", status=2).stderr
             assert f"Cannot listen on {taken}" in error and option in error
         assert first.post(request(chat(1))).status == 200
