@@ -19,6 +19,8 @@ from replaygate.schemas.store.store import Store
 TRACE_TIMEOUT_SECONDS = 30.0
 _SETTLE_SECONDS = 1.5
 """Logs and straggling spans often follow the root closely."""
+_PATIENT_SETTLES = 2.5
+"""The wait for the next flush and two writes come on top, and under load the sum must stay within 10 s."""
 _TIMEOUTS_PER_LIFE = 4
 _PATIENCE_SECONDS = 3.0
 """How long senders are kept waiting for room before they are refused; well within an exporter's time-out."""
@@ -114,7 +116,7 @@ class Backlog:
                 return True
             # Amending rewrites the whole trace. Where that is dear, or likely to be needed again, wait longer.
             patient = self._assembler.is_large(trace_id) or (hurried and (late or pending.is_shuffled))
-            return (pending.has_root or late) and idle >= _SETTLE_SECONDS * (4 if patient else 1)
+            return (pending.has_root or late) and idle >= _SETTLE_SECONDS * (_PATIENT_SETTLES if patient else 1)
 
         return self._write(due)
 
