@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replaygate.ingest.assembler import BATCH_BYTES, NO_IDS, Assembler, write_batch
-from replaygate.ingest.compaction import merge_and_delete, purge
+from replaygate.ingest.compaction import merge_and_delete, purge, sweep
 from replaygate.ingest.files import files_in, requests_in
 from replaygate.ingest.pending import Pending
 from replaygate.ingest.tasks import StoreAddress, run_tasks
@@ -59,6 +59,7 @@ def import_files(paths: Sequence[Path], store: Store, config: Config, executor: 
     else:
         results = [_import(store, config, list(map(Piece, sizes)))]
     purge(store)
+    sweep(store, 0)  # What an interrupted import left uncommitted may show what this one has revealed.
     return Imported(sum(r.records for r in results), list(dict.fromkeys(s for r in results for s in r.skipped)))
 
 

@@ -35,6 +35,7 @@ class Intake:
         self._wake, self._closing = threading.Event(), threading.Event()
         self._threads: list[threading.Thread] = []
         self._journal_failure: str | None = None
+        self._write_failed = False
         self.metrics.ready.set_function(lambda: self.trouble() is None)
 
     def start(self) -> None:
@@ -58,6 +59,7 @@ class Intake:
             if self._threads:
                 self._backlog.flush_all()
                 self._upkeep.finish()
+                self._sweep_after_failure()
         except OSError as error:
             raise UserError(
                 f"Could not write to the store ({_cause(error)}); mend that and run `replaygate serve` again, "
@@ -118,6 +120,13 @@ class Intake:
 
     def _tidy(self) -> None:
         self._upkeep.step(time.monotonic())
+        self._sweep_after_failure()
+
+    def _sweep_after_failure(self) -> None:
+        """Each failed write leaves uncommitted files, as a crash does."""
+        if self._write_failed:
+            self._write_failed = False
+            self._upkeep.after_crash()
 
     def _repeat(self, work: Callable[[], None], wake: threading.Event, verb: str) -> None:
         failure = None
@@ -128,6 +137,7 @@ class Intake:
             try:
                 work()
             except Exception as error:
+                self._write_failed = True
                 self.metrics.write_failures.inc()
                 if failure != (failure := _cause(error)):
                     log.warning("Could not %s the store (%s); will keep trying.", verb, failure)

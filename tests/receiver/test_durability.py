@@ -346,6 +346,28 @@ def test_a_name_that_a_crash_left_uncommitted_does_not_outlast_its_being_reveale
     assert "zorblat" not in on_disk()
 
 
+def test_a_name_that_a_failed_write_left_does_not_outlast_its_being_revealed(monkeypatch):
+    with receiving() as receiver:
+        with monkeypatch.context() as patch:
+            patch.setattr(LocalFiles, "create", no_space)
+            receiver.call(request(chat(1, asked="Is it for zorblat?")))
+            eventually(lambda: receiver.metric("write_failures_total"))
+        receiver.call(request(tool(1, 3, {"last_name": "zorblat"})))
+    assert "zorblat" not in on_disk()
+
+
+def test_a_name_that_an_interrupted_import_left_does_not_outlast_its_being_revealed(cli, monkeypatch):
+    store()
+    Path("said.pb").write_bytes(request(chat(1, asked="Is it for zorblat?")))
+    Path("shown.pb").write_bytes(request(tool(1, 3, {"last_name": "zorblat"})))
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFiles, "create", no_space)
+        cli("import", "said.pb", status=2)
+    assert "zorblat" in on_disk()
+    cli("import", "said.pb", "shown.pb")
+    assert "zorblat" not in on_disk()
+
+
 def poisoned(function):
     def call(*arguments):
         if "poison" in repr(arguments):
