@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass, field
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +55,7 @@ def import_files(paths: Sequence[Path], store: Store, config: Config, executor: 
         results = run_tasks(_import_task, [(address, config, share) for share in shares], executor)
     elif (workers := min(_cores(), total // SHARE_BYTES)) > 1:
         own, *others = shares_of(sizes, workers)
-        with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn"), tune_process) as pool:
+        with ProcessPoolExecutor(workers - 1, multiprocessing.get_context("spawn"), _start_worker) as pool:
             futures = [pool.submit(_import_task, address, config, share) for share in others]
             results = [_import(store, config, own), *(future.result() for future in futures)]
     else:
@@ -75,6 +77,17 @@ def shares_of(sizes: dict[Path, int], count: int) -> list[list[Piece]]:
             shares[share].append(Piece(path, max(share * each - before, 0), stop))
         before += size
     return shares
+
+
+def _start_worker() -> None:
+    """A pool's worker would otherwise outlive a killed import, and wait for its next task for ever."""
+
+    def follow(parent: BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    tune_process()
+    threading.Thread(target=follow, args=(multiprocessing.parent_process(),), daemon=True).start()
 
 
 def _import_task(address: StoreAddress, config: Config, pieces: Sequence[Piece]) -> Imported:

@@ -1,6 +1,8 @@
 import os
 import pickle
 import random
+import subprocess
+import sys
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
@@ -270,6 +272,19 @@ def test_a_divided_import_joins_traces_and_conversations_across_its_shares(cli, 
     assert SECRET not in on_disk()
     compaction.compact(store(), executor=executor)
     assert (count(cli, "runs"), count(cli, "spans"), len(segments())) == (8, 17, 1)
+
+
+@pytest.mark.skipif(importer._cores() < 2, reason="one core needs no worker")
+def test_a_killed_import_leaves_no_worker():
+    store()
+    with Path("large.jsonl").open("wb") as large:
+        large.truncate(2 * importer.SHARE_BYTES)
+    os.mkfifo("pipe")
+    words = [sys.executable, "-m", "replaygate.cli", "import", "large.jsonl", "pipe"]
+    # The pipe is the worker's share, and opens once the worker reads it.
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process, Path("pipe").open("wb"):
+        process.kill()
+        process.communicate(timeout=30)  # The worker holds the output open while it lives.
 
 
 def test_shares_cover_each_byte_once():
