@@ -21,10 +21,6 @@ _LOADED_BYTES = 24 * 2**20
 """Of stored text, at a time. A small late span may bring a large trace into memory, several times over."""
 
 
-class Postponed(Exception):
-    """Among a plan's failures, marks a trace for which there was no room. Writing it again makes progress."""
-
-
 @dataclass
 class Plan:
     search: Search
@@ -33,13 +29,15 @@ class Plan:
     keep: Callable[[Trace, list[Identifier]], None]
     """Gets each trace that must be written, as soon as it is scrubbed."""
     failed: dict[str, Exception] = field(default_factory=dict)
+    postponed: set[str] = field(default_factory=set)
+    """The traces for which there was no room this time."""
 
 
 @dataclass(slots=True)
 class _Stored:
     conversation: str | None
     identifiers: list[Identifier]
-    size: float
+    size: int
 
 
 class Amender:
@@ -60,18 +58,18 @@ class Amender:
     ) -> Plan:
         keys = {key for t in traces for key in (t.trace_id, t.conversation_id, self.conversation_of(t)) if key}
         search = Search(self._index, keys)
-        stored = self._vault(places := search.places(manifest), search)
+        stored = self._vault(places := search.places(manifest))
         if more := {entry.conversation for entry in stored.values() if entry.conversation} - keys:
             search = Search(self._index, keys | more)
-            stored = self._vault(places := search.places(manifest), search)
+            stored = self._vault(places := search.places(manifest))
         plan = Plan(search, revisions_in(places), keep)
 
         conversations, turns = defaultdict(list), defaultdict(list)
         for trace_id, entry in stored.items():
             turns[entry.conversation].append(trace_id)
         if sum(entry.size for entry in stored.values()) > _LOADED_BYTES:
-            plan.failed |= dict.fromkeys(self._without_room(traces, stored, turns), Postponed())
-            traces = [trace for trace in traces if trace.trace_id not in plan.failed]
+            plan.postponed = set(self._without_room(traces, stored, turns))
+            traces = [trace for trace in traces if trace.trace_id not in plan.postponed]
         for trace in self._with_stored_spans(traces, places, stored):
             conversations[self.conversation_of(trace) or trace.trace_id].append(trace)
         lone = [key for key, members in conversations.items() if key in turns and any(map(_lacks_history, members))]
@@ -93,7 +91,7 @@ class Amender:
         self, traces: Sequence[Trace], stored: dict[str, _Stored], turns: dict[str | None, list[str]]
     ) -> Iterator[str]:
         """A trace brings in what is stored of it, and of its conversation if it reveals something to that."""
-        amended, around, unseen = 0.0, 0.0, turns.keys() - {None}
+        amended, around, unseen = 0, 0, turns.keys() - {None}
         for trace in traces:
             entry = stored.get(trace.trace_id)
             conversation = self.conversation_of(trace) or (entry.conversation if entry else None)
@@ -105,14 +103,14 @@ class Amender:
                 unseen.remove(conversation)
                 around += sum(stored[turn].size for turn in turns[conversation])
 
-    def _vault(self, places: Places, search: Search) -> dict[str, _Stored]:
+    def _vault(self, places: Places) -> dict[str, _Stored]:
         rows = tables_at(self._store, places, ["vault"])["vault"].to_pylist() if places else []
         cipher = self._store.keys.vault
         return {
             row["trace_id"]: _Stored(
                 row["conversation_id"],
                 [*identifiers_from(row, cipher), *_secrets_in(row)],
-                search.sizes[row["trace_id"], row["revision"]],
+                row["characters"],
             )
             for row in rows
         }
@@ -194,7 +192,7 @@ def _only(places: Places, trace_ids: Iterable[str]) -> Places:
 
 def _portions(trace_ids: set[str], stored: dict[str, _Stored]) -> Iterable[list[str]]:
     """In the store's order, so that few row groups are decoded twice."""
-    portions, before = defaultdict(list), 0.0
+    portions, before = defaultdict(list), 0
     for trace_id in filter(trace_ids.__contains__, stored):
         portions[before // _LOADED_BYTES].append(trace_id)
         before += stored[trace_id].size

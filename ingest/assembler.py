@@ -6,7 +6,6 @@ from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from replaygate.ingest.amending import Postponed
 from replaygate.ingest.limits import MAX_SPANS_PER_TRACE, MAX_TEXT_PER_TRACE
 from replaygate.ingest.otlp import Request
 from replaygate.ingest.pending import RECORD_BYTES, TRACE_BYTES, Pending, Shelved
@@ -170,19 +169,14 @@ def _unreadable(error: Exception) -> str:
 
 
 def write_batch(writer: Writer, batch: dict[bytes, Pending]) -> Written:
-    traces, written = [], Written()
+    traces, failed = [], {}
     for trace_id, pending in batch.items():
         try:
             traces.append(pending.reader().trace())
         except Exception as error:
-            written.failed[trace_id.hex()] = error
-    while traces:
-        part = writer.write(traces)
-        written.readiness += part.readiness
-        written.spans |= part.spans
-        written.full |= part.full
-        written.failed |= {key: error for key, error in part.failed.items() if not isinstance(error, Postponed)}
-        traces = [trace for trace in traces if isinstance(part.failed.get(trace.trace_id), Postponed)]
+            failed[trace_id.hex()] = error
+    written = writer.write(traces)
+    written.failed |= failed
     return written
 
 

@@ -5,7 +5,7 @@ mapped, so neither starting nor looking up reads what the store holds, and the a
 """
 
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 from replaygate.schemas.store.files import Files
 from replaygate.schemas.store.manifest import Manifest, Revision, Segment
-from replaygate.schemas.store.segments import _REVISION_COLUMN, _opened, each, read_table, revisions_in
-from replaygate.schemas.store.tables import TRACE_TABLES
+from replaygate.schemas.store.segments import each, read_table, revisions_in
 
 KEYS_FOLDER = "keys"
 _KEYS = ["trace_id", "conversation_id"]
@@ -36,7 +35,6 @@ class Index:
     def __init__(self, files: Files) -> None:
         self.files = files
         self._hashes: dict[str, Hashes] = {}
-        self._groups: dict[str, NDArray[np.int64]] = {}
 
     def learn(self, segment: Segment, vault: pa.Table) -> Hashes:
         """Spare reading back a segment whose vault is at hand."""
@@ -56,19 +54,7 @@ class Index:
         self._hashes.update(zip([segment.name for segment in new], each(self._load, new), strict=True))
         if len(self._hashes) > len(manifest.segments) + 32:  # Slack for segments that are about to be committed.
             self._hashes = {segment.name: self._hashes[segment.name] for segment in manifest.segments}
-            self._groups = {name: groups for name, groups in self._groups.items() if name in self._hashes}
         return [self._hashes[segment.name] for segment in manifest.segments]
-
-    def sizes(self, segment: Segment, revisions: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Given all the segment's revisions, the size of each: an even share of the row groups that it lies in."""
-        if segment.name not in self._groups:
-            self._groups[segment.name] = np.array(list(_row_groups(self.files, segment)))
-        ordered, sizes = np.sort(revisions), np.zeros(len(revisions))
-        first, last, size = self._groups[segment.name].T
-        starts, stops = ordered.searchsorted(first), ordered.searchsorted(last, "right")
-        for start, stop, shared in zip(starts, stops, size, strict=True):
-            sizes[start:stop] += shared / (stop - start)
-        return sizes[ordered.searchsorted(revisions)]
 
     def _load(self, segment: Segment) -> Hashes:
         large = segment.runs >= _RUNS_WORTH_A_FILE
@@ -96,8 +82,6 @@ class Search:
     def __init__(self, index: Index, keys: set[str]) -> None:
         self.keys, self._index, self._wanted = keys, index, np.sort(_hashed(keys))
         self._found: dict[str, list[Revision]] = {}
-        self.sizes: dict[Revision, float] = {}
-        """Roughly how many bytes of text each run that was found holds."""
 
     def places(self, manifest: Manifest) -> dict[Segment, list[Revision]]:
         unseen = [
@@ -114,19 +98,8 @@ class Search:
 
     def _read(self, segment: Segment) -> list[Revision]:
         rows, keys = _keys_of(self._index.files, segment), pa.array(list(self.keys))
-        rows = rows.append_column("size", [self._index.sizes(segment, rows["revision"].to_numpy())])
         rows = rows.filter(pc.or_(*[pc.is_in(rows[key], keys) for key in _KEYS]))
-        self.sizes.update(zip(found := revisions_in(rows), rows["size"].to_pylist(), strict=True))
-        return found
-
-
-def _row_groups(files: Files, segment: Segment) -> Iterator[tuple[int, int, int]]:
-    """Of each that holds texts: its first and last revision, and its size before compression."""
-    for table in TRACE_TABLES:
-        with _opened(files, segment, table) as file:
-            for group in map(file.metadata.row_group, range(file.num_row_groups)):
-                if revisions := group.column(_REVISION_COLUMN).statistics:
-                    yield revisions.min, revisions.max, group.total_byte_size
+        return revisions_in(rows)
 
 
 def _keys_of(files: Files, segment: Segment) -> pa.Table:

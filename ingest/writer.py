@@ -81,8 +81,8 @@ class Writer:
     def write(self, traces: Sequence[Trace]) -> Written:
         written = Written()
         for batch in self._batches(traces):
-            while not self._attempt(batch, written):
-                continue
+            while batch:
+                batch = self._attempt(batch, written)
         return written
 
     def _batches(self, traces: Sequence[Trace]) -> list[Sequence[Trace]]:
@@ -102,20 +102,20 @@ class Writer:
             amended += max(key in held, sum(trace.trace_id in held for trace in members))
         return list(batches)
 
-    def _attempt(self, traces: Sequence[Trace], written: Written) -> bool:
-        """False if another writer has touched one of these traces or conversations meanwhile."""
+    def _attempt(self, traces: Sequence[Trace], written: Written) -> Sequence[Trace]:
+        """The traces that remain: all, if another writer has touched one of them or their conversations meanwhile."""
         self._tombstones.refresh()
         try:
             plan, draft = self._store.consistently(lambda manifest: self._draft(manifest, traces, careful=False))
         except _Unfit:
             plan, draft = self._store.consistently(lambda manifest: self._draft(manifest, traces, careful=True))
         if draft.tables and not self._commit(draft.tables, draft.written.spans, plan):
-            return False
+            return traces
         written.readiness += draft.written.readiness
         written.spans |= draft.written.spans
         written.full |= draft.written.full
         written.failed |= plan.failed | draft.written.failed
-        return True
+        return [trace for trace in traces if trace.trace_id in plan.postponed]
 
     def _draft(self, manifest: Manifest, traces: Sequence[Trace], careful: bool) -> tuple[Plan, _Draft]:
         """When `careful`, each trace is first converted alone, to find those that no table can hold."""

@@ -92,9 +92,10 @@ class Rows:
         self._parts.add(map(astuple, parts), numbering)
         kept = [identifier for identifier in snapshot.identifiers if identifier.kind != "secret"]
         secrets = [identifier.token for identifier in snapshot.identifiers if identifier.kind == "secret"]
-        cells["vault"].add([(trace.conversation_id, *sealed(kept, self._vault), secrets)], numbering)
         unclaimed = [len(span.attributes) + len(span.events or "") for span in trace.spans]
-        return sum([len(part.content) for part in parts]) + sum(unclaimed)
+        characters = sum([len(part.content) for part in parts]) + sum(unclaimed)
+        cells["vault"].add([(trace.conversation_id, *sealed(kept, self._vault), secrets, characters)], numbering)
+        return characters
 
     def tables(self, first_revision: int) -> dict[str, pa.Table]:
         """The snapshots' revisions count up from `first_revision`."""

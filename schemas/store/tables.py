@@ -59,6 +59,7 @@ _COLUMNS = {
         **dict.fromkeys(("tokens", "kinds", "shapes"), _STRINGS),
         "sealed": pa.binary(),
         "secrets": _STRINGS,
+        "characters": pa.int64(),
     },
 }
 SCHEMAS = {
