@@ -20,7 +20,7 @@ _BATCH_RECORDS = 6000
 _LARGE_TRACE_SPANS = 1000
 _LARGE_TRACES_REMEMBERED = 10_000
 
-NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id"
+NO_IDS = "a record needs a 16-byte trace id, a span also an 8-byte span id, and neither may be all zeros"
 MALFORMED = "a record must be valid OTLP, and its values may nest 30 deep"
 TOO_LONG = (
     f"a trace may have {MAX_SPANS_PER_TRACE} spans and log records, and {MAX_TEXT_PER_TRACE >> 20} MiB of distinct "
@@ -38,7 +38,8 @@ class Taken:
 class Assembler:
     """Not thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
         self.pending: dict[bytes, Pending] = {}
         self.weight = 0
         self.fresh = 0
@@ -59,7 +60,7 @@ class Assembler:
             trace_id = record.trace_id
             if (pending := self.pending.get(trace_id)) is None:
                 room = MAX_SPANS_PER_TRACE - self._large.get(trace_id, 0)
-                pending = Pending(TraceReader(trace_id.hex()), now, position, room)
+                pending = Pending(TraceReader(trace_id.hex(), self._key), now, position, room)
             state = pending.state
             if (
                 limited

@@ -95,7 +95,7 @@ def _import_task(address: StoreAddress, config: Config, pieces: Sequence[Piece])
 
 
 def _import(store: Store, config: Config, pieces: Sequence[Piece]) -> Imported:
-    writer, assembler, imported = Writer(store, config), Assembler(), Imported()
+    writer, assembler, imported = Writer(store, config), Assembler(store.keys.token), Imported()
 
     def write(batch: dict[bytes, Pending]) -> None:
         assembler.note(written := write_batch(writer, batch))

@@ -19,7 +19,7 @@ class Span(Struct, gc=False):
     )
 
     span_id: str
-    """For a log record, a hash of the record; its span is the parent."""
+    """For a log record, a keyed hash of the record; its span is the parent."""
     parent_span_id: str | None
     name: str
     kind: str

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from hashlib import sha256
+from hashlib import blake2b, sha256
 from typing import Any
 
 from msgspec import msgpack
@@ -32,14 +32,15 @@ _KINDS = dict(enumerate(("unspecified", "internal", "server", "client", "produce
 _STATUS_ERROR = 2
 _LATEST_NS = 2**63 - 1
 _MILLISECOND = 10**6
-_NO_TRACE = bytes(16)
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
 class TraceReader:
     """Collects one trace from spans and log records that come in any order, and perhaps twice."""
 
-    def __init__(self, trace_id: str) -> None:
-        self.trace_id = trace_id
+    def __init__(self, trace_id: str, key: bytes = b"") -> None:
+        """A log record's id is a hash of its unscrubbed content. Without a secret `key`, it would confirm a guess."""
+        self.trace_id, self._key = trace_id, key
         self.spans: dict[str, Span] = {}
         self.has_root = False
         self._history = History()
@@ -104,7 +105,8 @@ class TraceReader:
         span = Span("", None, raw.event_name, "log", 0, 0, False, None, resource, scope, is_log=True)
         _read(span, raw, self._log_draft, _read_log)
         # Of a whole prompt, the length and the end are enough to tell it from another of the same moment.
-        digest = sha256(msgpack.encode((replace(span, inputs=span.inputs[-1:], tools=None), len(span.inputs)))).digest()
+        told = msgpack.encode((replace(span, inputs=span.inputs[-1:], tools=None), len(span.inputs)))
+        digest = blake2b(told, key=self._key).digest()
         if content and span.role == "message":
             self._messages[content] = span, digest
         return span, digest
@@ -174,7 +176,8 @@ def records_of(request: Request) -> Iterator[tuple[Any, str, str]]:
             for scoped in spans.scope_spans:
                 scope = _scope(scoped.scope)
                 for span in scoped.spans[:]:
-                    if len(trace_id := span.trace_id) == 16 and trace_id != _NO_TRACE and len(span.span_id) == 8:
+                    trace_id, span_id = span.trace_id, span.span_id
+                    if len(trace_id) == 16 and len(span_id) == 8 and trace_id != _NO_TRACE and span_id != _NO_SPAN:
                         yield span, resource, scope
         return
     for logs in request.resource_logs:

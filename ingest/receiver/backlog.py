@@ -33,7 +33,7 @@ class Backlog:
     """Any thread may `add`; one alone recovers and flushes."""
 
     def __init__(self, store: Store, config: Config, folder: Path, timeout: float = TRACE_TIMEOUT_SECONDS) -> None:
-        self._writer, self._assembler, self._timeout = Writer(store, config), Assembler(), timeout
+        self._writer, self._assembler, self._timeout = Writer(store, config), Assembler(store.keys.token), timeout
         self.journal = Journal(folder, store)
         self._lock = threading.Condition(threading.Lock())
         self._full_since: float | None = None

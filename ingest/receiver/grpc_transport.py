@@ -1,5 +1,6 @@
 """OTLP over gRPC, and the standard health service."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,7 +10,7 @@ from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
-from replaygate.ingest.limits import MAX_REQUEST_BYTES
+from replaygate.ingest.limits import MAX_REQUEST_BYTES, MAX_SENDING_SECONDS
 from replaygate.ingest.otlp import Signal
 from replaygate.ingest.receiver.access import Access, Address
 from replaygate.ingest.receiver.intake import Intake
@@ -34,6 +35,7 @@ _OPTIONS = [
 class GrpcTransport:
     def __init__(self, intake: Intake, address: Address, access: Access) -> None:
         self._intake, self._access, self._health = intake, access, HealthServicer()
+        self._reading_since: dict[grpc.ServicerContext, float] = {}
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._server = server = grpc.server(self._workers, options=_OPTIONS)
         for signal, service in _SERVICES.items():
@@ -62,17 +64,30 @@ class GrpcTransport:
         for service in ("", *_SERVICES.values()):
             self._health.set(service, status)
 
+    def drop_stalled(self) -> None:
+        """A sender without a deadline would otherwise keep one of the few workers for good."""
+        for context, since in self._reading_since.copy().items():
+            if time.monotonic() - since > MAX_SENDING_SECONDS:
+                context.cancel()
+
     def stop(self) -> None:
         self._health.enter_graceful_shutdown()
         self._server.stop(_DRAIN_SECONDS).wait()
         self._workers.shutdown()
+
+    def _read(self, bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes | None:
+        self._reading_since[context] = time.monotonic()
+        try:
+            return next(bodies, None)
+        finally:
+            del self._reading_since[context]
 
     def _export(self, signal: Signal, bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
             if self._access.tokens:
                 self._access.authenticate(str(dict(context.invocation_metadata()).get("authorization", "")))
             self._intake.wait_for_room()
-            if (body := next(bodies, None)) is None:
+            if (body := self._read(bodies, context)) is None:
                 raise Refusal(Reason.TOO_LARGE, "the request is missing, or larger than the limit")
             return self._intake.accept(signal, body).SerializeToString()
         except Refusal as refusal:

@@ -12,7 +12,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from replaygate.ingest.limits import MAX_REQUEST_BYTES
+from replaygate.ingest.limits import MAX_REQUEST_BYTES, MAX_SENDING_SECONDS
 from replaygate.ingest.otlp import Signal
 from replaygate.ingest.receiver.access import Access, Address
 from replaygate.ingest.receiver.intake import Intake
@@ -27,7 +27,6 @@ _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _CODECS = {"identity": None, "gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}  # Arrow's gzip also reads zlib.
 _WORKERS = 8
 _BUFFERED_BYTES = 2 * MAX_REQUEST_BYTES
-_BODY_SECONDS = 60
 _DRAIN_SECONDS = 5
 _HEADERS = {
     Reason.UNAVAILABLE: {"Retry-After": str(RETRY_SECONDS)},
@@ -96,7 +95,7 @@ class HttpTransport:
     async def _read(self, request: web.Request, chunks: list[bytes]) -> None:
         size = 0
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(MAX_SENDING_SECONDS):
                 async for chunk in request.content.iter_any():
                     chunks.append(chunk)
                     self._buffered += len(chunk)

@@ -57,6 +57,7 @@ async def serve(store: Store, config: Config, settings: Settings, ready: Ready, 
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _HEALTH_SECONDS)
             grpc.show_health()
+            grpc.drop_stalled()
 
 
 async def serve_until_signalled(

@@ -326,7 +326,7 @@ def test_a_trace_that_is_compressed_between_its_records_is_read_the_same(monkeyp
     spans = [chat(1, number, f"question {number} " * 50) for number in (2, 3, 3, 4, 5, 6)]
     requests = [from_protobuf("traces", request(one)) for one in (*spans, span(1))]
     requests.insert(2, from_protobuf("logs", logs(event, event)))
-    plain, pressed = assembler.Assembler(), assembler.Assembler()
+    plain, pressed = assembler.Assembler(b"key"), assembler.Assembler(b"key")
     for one in requests:
         assert plain.add(one) == pressed.add(one)
         (own := pressed.pending[trace_id(1)]).compress()

@@ -4,32 +4,30 @@ import random
 import re
 import socket
 import sys
+import threading
 import zlib
 from pathlib import Path
 
 import grpc
+import pyarrow.parquet as pq
 import pytest
 import zstandard
 from google.rpc.status_pb2 import Status
-from opentelemetry.exporter.otlp.proto.grpc import log_exporter as grpc_logs
 from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc_traces
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http import log_exporter as http_logs
 from opentelemetry.exporter.otlp.proto.http import trace_exporter as http_traces
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-from opentelemetry.sdk.logs import LoggerProvider
-from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from replaygate.ingest import assembler, writer
 from replaygate.ingest.limits import MAX_RECORDS_PER_REQUEST, MAX_REQUEST_BYTES
-from replaygate.ingest.receiver import intake
+from replaygate.ingest.receiver import grpc_transport, intake
 from replaygate.ingest.salvage import enclosed
 from support.otlp import START_NS, chat, logs, request, span, tool, trace_id
-from support.receiver import count, eventually, receiver_process, receiving
+from support.receiver import METHODS, count, eventually, receiver_process, receiving
 
 JSON = {"content_type": "application/json"}
 
@@ -45,6 +43,12 @@ def json_request(*spans):
 
 @pytest.mark.parametrize("compression", [grpc.Compression.NoCompression, grpc.Compression.Gzip, *Compression])
 def test_the_real_exporters_deliver_spans_and_logs(cli, compression):
+    pytest.importorskip("opentelemetry.sdk.logs", reason="the SDK's logs are public from 1.46")
+    from opentelemetry.exporter.otlp.proto.grpc import log_exporter as grpc_logs
+    from opentelemetry.exporter.otlp.proto.http import log_exporter as http_logs
+    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
+
     with receiving() as receiver:
         if isinstance(compression, Compression):
             spans = http_traces.OTLPSpanExporter(f"http://{receiver.http}/v1/traces", compression=compression)
@@ -74,7 +78,8 @@ def test_one_bad_span_harms_no_neighbour(cli):
         attribute({"value": {"stringValue": "\ud83d"}}),
         {"startTimeUnixNano": str(2**64 - 1)},
     ]
-    bad = [{"spanId": ""}, {"traceId": "not hex"}, {"attributes": {"x": 1}}, {"events": [{"attributes": "x"}]}]
+    bad = [{"spanId": ""}, {"spanId": "0" * 16}, {"traceId": "not hex"}]
+    bad += [{"attributes": {"x": 1}}, {"events": [{"attributes": "x"}]}]
     with receiving() as receiver:
         for at, fields in enumerate(odd + bad):
             spans = json_span(3 * at + 1), json_span(3 * at + 2, **fields), json_span(3 * at + 3)
@@ -264,6 +269,31 @@ def test_a_body_cut_short_stores_nothing(cli):
             connection.sendall(head.encode() + b"\r\n\r\n" + body)
         assert receiver.post(request(chat(2))).status == 200
     assert count(cli, "spans") == 1
+
+
+def test_senders_that_stall_without_a_deadline_do_not_shut_out_others(cli, monkeypatch):
+    monkeypatch.setattr(grpc_transport, "MAX_SENDING_SECONDS", 1)
+    over = threading.Event()
+    with receiving() as receiver, grpc.insecure_channel(receiver.grpc) as channel:
+        stalled = [channel.stream_unary(METHODS["traces"]).future(iter(over.wait, True)) for _ in range(8)]
+        try:
+            assert {call.exception(timeout=30).code() for call in stalled} == {grpc.StatusCode.CANCELLED}
+        finally:
+            over.set()
+        receiver.call(request(span(1)))
+    assert count(cli, "spans") == 1
+
+
+def test_the_id_of_a_log_record_tells_nothing_without_the_key(cli, monkeypatch):
+    record = LogRecord(trace_id=trace_id(1), body={"string_value": "SSN 078-05-1120"})
+    Path("one.logs.pb").write_bytes(logs(record))
+    ids = set()
+    for store in ("first", "first", "second"):
+        monkeypatch.setenv("REPLAYGATE_STORE", store)
+        monkeypatch.setenv("REPLAYGATE_KEY_FILE", f"{store}.key")
+        cli("import", "one.logs.pb")
+        ids.update(*(pq.read_table(file)["span_id"].to_pylist() for file in Path(store).glob("spans/day=*/*")))
+    assert len(ids) == 2
 
 
 def test_mutated_requests_are_refused_or_stored_and_never_break_the_receiver():

@@ -31,7 +31,7 @@ def write():
     own = Writer(store(), load_config())
 
     def write(*spans, by=own):
-        assembler = Assembler()
+        assembler = Assembler(b"key")
         assembler.add(from_protobuf("traces", request(*spans)))
         written = write_batch(by, assembler.pending)
         assert not written.failed
@@ -298,7 +298,7 @@ def test_shares_cover_each_byte_once():
 
 
 def test_a_trace_whose_root_overtook_its_spans_is_due_once_it_has_rested():
-    assembler = Assembler()
+    assembler = Assembler(b"key")
 
     def due_after(now, *spans):
         assembler.add(from_protobuf("traces", request(*spans)), now)
