@@ -18,8 +18,6 @@ class Line:
         self.number, self._imported = number, imported
         self.playback: Playback | None = None
         self.is_open = True
-        self.process: int | None = None
-        """Known once it has played a trial and left nothing behind."""
         self._loop = asyncio.get_running_loop()
         self._ending: asyncio.Future[bool] | None = None
         self._received, self._unsent = bytearray(), bytearray()
@@ -69,7 +67,6 @@ class Line:
             if isinstance(event, protocol.Imported):
                 self._imported(event.modules)
             elif self._ending and isinstance(event, protocol.Ready):
-                self.process = event.process
                 self._end(True)
             elif self.playback and (reply := self.playback.hear(event)):
                 self._send(reply)

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import cast
 
 from replaygate.replay.trajectory import protocol
-from replaygate.replay.trajectory.cores import sharing_core_with
 from replaygate.replay.trajectory.line import Line
 from replaygate.replay.trajectory.playback import Playback
 from replaygate.replay.trajectory.telemetry import SWITCHED_OFF
@@ -65,28 +64,23 @@ class PythonAgent:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._warm.wait(), protocol.GRACE)
             self._warm.set()
-        async with self._paced() as place, self._line_for(playback) as line:
-            if place and line.process:
-                place.enter_context(sharing_core_with(line.process))
+        async with self._paced(), self._line_for(playback) as line:
             yield line
         # It queues again, so that several trials are played and then several scored, while that code is cached.
         async with self._starting:
             pass
 
     @asynccontextmanager
-    async def _paced(self) -> AsyncIterator[ExitStack | None]:
-        """Short trials take turns in one process, which stays in the CPU's caches. A longer one makes way.
-
-        The stack closes when the trial ends or makes way. There is none where processes are not reused.
-        """
+    async def _paced(self) -> AsyncIterator[None]:
+        """Short trials take turns in one process, which stays in the CPU's caches. A longer one makes way."""
         if self._forks_to_spare <= 0:
-            yield None
+            yield
             return
         await self._starting.acquire()
         with ExitStack() as place:
             place.callback(self._starting.release)
             place.callback(asyncio.get_running_loop().call_later(_SHORT_TRIAL, place.close).cancel)
-            yield place
+            yield
 
     @asynccontextmanager
     async def _line_for(self, playback: Playback) -> AsyncIterator[Line]:

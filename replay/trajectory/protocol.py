@@ -30,8 +30,6 @@ class Event(Struct, tag=True, array_like=True):
 class Ready(Event):
     forkable: bool = True
     problem: str = ""
-    process: int | None = None
-    """Its id, after a trial."""
     tools: dict[str, tuple[bool | None, tuple[str, ...] | None]] = field(default_factory=dict)
     """After the import, each `side_effect` and `match_on`: they also decide about a call that is never made."""
 

@@ -157,7 +157,7 @@ class Template:
                 self._reseeders += reseeders()
                 gate.tell(Ready())
             while copy_context().run(self._trial, gate, Caller(agent)):
-                gate.tell(Ready(process=os.getpid()))
+                gate.tell(Ready())
         except BaseException as error:
             gate.tell(Crashed(_describe(error), lacks_recording(error)))
         finally:

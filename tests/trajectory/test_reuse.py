@@ -1,8 +1,5 @@
 """A process plays a second trial only if the first left nothing behind."""
 
-import os
-import sys
-
 import pytest
 
 from replaygate.replay.trajectory.snapshot import Snapshot
@@ -33,14 +30,6 @@ def played(setup="", read="None", write="", kind=""):
 def test_a_clean_trial_hands_its_process_on(kind):
     processes, _ = played("TABLE = {'a': [1]}", "re.findall('[a-z]+', owner) + TABLE['a']", kind=kind)
     assert len(processes) < len(CASES)
-
-
-@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores")
-def test_only_a_short_trial_shares_the_gates_core():
-    cores = os.sched_getaffinity(0)
-    assert " 1]" in played("import os", "len(os.sched_getaffinity(0))")[1]
-    slow = played("import os, time", "time.sleep(0.3) or len(os.sched_getaffinity(0))")[1]
-    assert (slow, os.sched_getaffinity(0)) == ({f" {len(cores)}]"}, cores)
 
 
 @pytest.mark.parametrize(
