@@ -81,10 +81,10 @@ class Scrubber:
         """The texts that change, with what they become; and the identifiers, by token."""
         return self._scrub(in_dialogue(texts), {}, list(known), exempt)[:2]
 
-    def showing(self, texts: Sequence[str], identifiers: Iterable[Identifier]) -> set[str]:
+    def showing(self, texts: Sequence[str], identifiers: Collection[Identifier]) -> set[str]:
         """The texts in which one of these values stands in clear."""
         passage = Passage(texts)
-        kinds = {identifier.value: identifier.kind for identifier in identifiers if identifier.value}
+        kinds = self._kinds(passage.text, identifiers)
         findings = _apart(occurrences(Scan(passage.text, role_of), passage.narrow, kinds))
         return set(passage.replaced(findings, lambda value, spelling, kind: REMOVED))
 
@@ -102,7 +102,7 @@ class Scrubber:
         text = passage.text
 
         given = {identifier.value: identifier for identifier in known if identifier.value}
-        kinds = recalled(text, known, self._key) | {value: identifier.kind for value, identifier in given.items()}
+        kinds = self._kinds(text, known)
         located = scan.found
         if exempt or self._exempts:
             located = [
@@ -140,6 +140,10 @@ class Scrubber:
             secrets[token] = Identifier(token, "secret", "", value)
         changes = passage.replaced(findings, replacement)
         return changes, found | still_forgotten(found.values(), known), list(secrets.values())
+
+    def _kinds(self, text: str, known: Collection[Identifier]) -> dict[str, str]:
+        """By value. One of which only a hash is kept is found in the text."""
+        return recalled(text, known, self._key) | {i.value: i.kind for i in known if i.value}
 
     def _scan(self, passage: Passage, fresh: int, repeated: dict[str, bool]) -> Scan:
         """The findings in the first `fresh` texts, and those remembered for the others."""

@@ -254,6 +254,16 @@ def test_what_was_forgotten_is_not_written_in_clear_by_a_later_turn(cli, send):
     assert in_vault() <= {None, "talk"}
 
 
+@pytest.mark.parametrize("value", ["k7!Vexq&2", "Zorblat"], ids=["credential", "forgotten"])
+def test_a_trace_that_joins_its_conversation_late_reveals_what_only_a_hash_is_kept_of(cli, send, value):
+    send(chat(1, "Hi", **{"gen_ai.conversation.id": "talk", "note": f"tried {value} today"}))
+    send(chat(2, '{"last_name": "Zorblat", "email": "z@mail.org", "password": "k7!Vexq&2"}'))
+    cli("forget", "z@mail.org")
+    send(chat(2, "Hi", span=2, **{"gen_ai.conversation.id": "talk"}))
+    assert value not in in_clear()
+    assert in_vault() == {None, "talk"}
+
+
 def test_the_conversation_is_the_main_agents_or_the_resources(cli, send):
     helper, main = (chat(1, "Hi", n, **{"session.id": name}) for n, name in ((1, "helper-1"), (2, "user_pii_7")))
     main.resource_spans[0].scope_spans[0].spans[0].end_time_unix_nano += 10
