@@ -13,6 +13,8 @@ _MODALITIES = ("image", "audio", "video")
 _URI_SCHEMES = ("http://", "https://", "gs://", "s3://", "file://")
 
 MEDIA_KEYS = frozenset((*_HOLDERS, *_HOLDERS_IN_BEDROCK))
+MEDIA_MARKS = frozenset((*_MIME_TYPES, "modality", "bytes"))
+"""An object with one of these keys holds media."""
 MEDIA_TYPES = frozenset(
     "audio audio-url binary blob document document-url file image image-url image_url input_audio input_file "
     "input_image media uri video video-url".split()

@@ -3,20 +3,23 @@
 import base64
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from replaygate.ingest.reading.media import MEDIA_MARKS
 from replaygate.schemas.jsontext import dumps
 
 _REPEATED = {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions", "gen_ai.tool.definitions"}
+_LEAST_CODE, _GREATEST_EXACT = 10_000, 2**53
 
 
 def attributes_of(pairs: Sequence[KeyValue]) -> dict[str, Any]:
-    return {pair.key: (value := pair.value).string_value or value_of(value) for pair in pairs[:]}
+    return {pair.key: (value := pair.value).string_value or value_of(value, pairs) for pair in pairs[:]}
 
 
-def value_of(value: AnyValue) -> Any:
+def value_of(value: AnyValue, siblings: Sequence[KeyValue] = ()) -> Any:
     match value.WhichOneof("value"):
         case "kvlist_value":
             return attributes_of(value.kvlist_value.values)
@@ -25,11 +28,21 @@ def value_of(value: AnyValue) -> Any:
         case None:
             return None
         case "bytes_value":
-            return base64.b64encode(value.bytes_value).decode()
+            return _text_of(value.bytes_value, siblings)
         case "double_value":
-            return value.double_value if math.isfinite(value.double_value) else str(value.double_value)
+            if (number := value.double_value).is_integer() and _LEAST_CODE <= number <= _GREATEST_EXACT:
+                return int(number)  # It may be an id, which the scrubber would not know with a fraction.
+            return number if math.isfinite(number) else str(number)
         case field:
             return getattr(value, field)
+
+
+def _text_of(content: bytes, siblings: Sequence[KeyValue]) -> str:
+    """Base64 would hide a text from the scrubber. Media needs it, to be sent again."""
+    if MEDIA_MARKS.isdisjoint(pair.key for pair in siblings):
+        with suppress(UnicodeDecodeError):
+            return content.decode()
+    return base64.b64encode(content).decode()
 
 
 class Values:

@@ -84,6 +84,22 @@ def test_every_place_and_type_is_scrubbed(send):
     assert in_vault() == {"4111111111111111", *(f"{place}@mail.org" for place in places)}
 
 
+def test_bytes_and_doubles_do_not_disguise_a_value(cli, send):
+    request = chat(1, "I'm ada@mail.org, customer 771204.")
+    attributes = request.resource_spans[0].scope_spans[0].spans[0].attributes
+    attributes.add(key="sent").value.bytes_value = b"to ada@mail.org"
+    attributes.add(key="subject").value.double_value = 771204
+    attributes.add(key="digest").value.bytes_value = b"\xff\xfe"
+    file = attributes.add(key="file").value.kvlist_value.values
+    put(file, {"mime_type": "text/csv"})
+    file.add(key="data").value.bytes_value = b"a,b"
+    send(request)
+    assert not [value for value in ("ada@", "771204") if value in in_clear()]
+    [span] = cli.sql("SELECT attributes::VARCHAR AS attributes FROM spans", "--rehydrate")
+    stored = json.loads(span["attributes"])
+    assert (stored["sent"], stored["digest"], stored["file"]["data"]) == ("to ada@mail.org", "//4=", "YSxi")
+
+
 def test_tokens_are_stable_across_restarts(cli, send):
     send(chat(1, "a@example.com"))
     send(chat(2, "b@example.com"), chat(3, "a@example.com"))
