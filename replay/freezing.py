@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from replaygate.ingest.reading.run import label
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.inference import inferred_tools
 from replaygate.replay.sampling import Drawn
@@ -55,6 +56,8 @@ def load_conversations(store: Store, config: Config, groups: Sequence[Sequence[s
         known = [identifier for run in own for identifier in stored[run.trace_id]]
         values = values_by_token(known)
         scrubbed = scrubber.scrub([rewritten(run, lambda text: restore(text, values)) for run in own], known)
+        for run, _ in scrubbed:
+            label(run)
         identifiers = {identifier.token: identifier for _, found in scrubbed for identifier in found}
         return [run for run, _ in scrubbed], list(identifiers.values())
 

@@ -1,8 +1,11 @@
 """Messages, in one form for every provider and dialect."""
 
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 from msgspec import Struct
+
+from replaygate.schemas.jsontext import content_hash
 
 PartType = Literal["text", "tool_call", "tool_result", "tool_definition", "reasoning", "media", "other"]
 
@@ -44,3 +47,8 @@ class Message(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True, 
 
 def text_message(role: str, text: str) -> Message:
     return Message(role, (Part("text", text),))
+
+
+@lru_cache(maxsize=256)
+def version_of(message: Message) -> str:
+    return content_hash(message)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import astuple, replace
 
-from replaygate.schemas.messages import Message, Part
+from replaygate.schemas.messages import Message, Part, version_of
 from replaygate.schemas.run import Retrieval, Run, Step, ToolCall
 from replaygate.schemas.trace import Span, Trace
 
@@ -106,6 +106,8 @@ class Texts(Generic[Record]):
             return replace(self._record, spans=spans)
         [run], steps, calls, retrievals = copies
         for step in steps:
+            step.prompt_version = _renewed(step.prompt_version, step.prompt[0] if step.prompt else None, messages)
+            step.tools_version = _renewed(step.tools_version, step.tools, messages)
             step.prompt = list(map(changed, step.prompt))
             step.reply, step.tools = messages[step.reply], messages[step.tools]
         copy: Run = replace(run, steps=steps, tool_calls=calls, retrievals=retrievals)
@@ -127,6 +129,13 @@ def rewritten(record: Record, rewrite: Callable[[str], str]) -> Record:
 
 def changes_by(rewrite: Callable[[str], str], texts: Iterable[str]) -> dict[str, str]:
     return {text: new for text in texts if (new := rewrite(text)) != text}
+
+
+def _renewed(version: str | None, message: Message | None, messages: Mapping[Message, Message]) -> str | None:
+    """A hash of the message as it was would confirm a guess at the value that has left it."""
+    if message and (new := messages[message]) is not message and version == version_of(message):
+        return version_of(new)
+    return version
 
 
 @cache

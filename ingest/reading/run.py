@@ -43,9 +43,7 @@ def summarise(run: Run, scope: str = "") -> None:
     """Fill in what follows from the run's steps and calls. `scope` chooses the remedy in its readiness reason."""
     steps, calls = run.steps, run.tool_calls
     run.readiness, run.readiness_reason = readiness_of(steps, calls, scope)
-    names = [call.name for call in calls]
-    run.trajectory = " > ".join([call.name for call in calls if not call.depth])
-    run.task = ([name for name in names if not looks_read_only(name)] or names or ["no_tool"])[-1]
+    label(run)
     run.model_calls = len(steps)
     run.tool_errors = sum([call.is_error for call in calls])
     run.retries = _retries(steps, calls)
@@ -55,10 +53,19 @@ def summarise(run: Run, scope: str = "") -> None:
     run.terminal_state = "unknown"
     if own := [step for step in steps if not step.depth]:
         first, last = own[0], own[-1]
-        run.model, run.prompt_version, run.tools_version = first.model, first.prompt_version, first.tools_version
         run.request = _request(first.prompt)
         run.final_answer = _answer(last.reply)
         run.terminal_state = _terminal_state(last, calls)
+
+
+def label(run: Run) -> None:
+    """Copy names and versions from the steps and calls. Scrubbing a run misses these copies, so this must follow it."""
+    names = [call.name for call in run.tool_calls]
+    run.trajectory = " > ".join([call.name for call in run.tool_calls if not call.depth])
+    run.task = ([name for name in names if not looks_read_only(name)] or names or ["no_tool"])[-1]
+    if first := next((step for step in run.steps if not step.depth), None):
+        run.agent = first.agent or run.agent
+        run.model, run.prompt_version, run.tools_version = first.model, first.prompt_version, first.tools_version
 
 
 def _fill(run: Run, trace: Trace) -> None:
@@ -78,7 +85,7 @@ def _fill(run: Run, trace: Trace) -> None:
 
     root = next((span for span in spans if span.parent_span_id is None), tree.parents_first[0] if spans else logs[0])
     agent = next((span for span in tree.parents_first if span.role == "agent"), root)
-    run.agent = next((step.agent for step in run.steps if not step.depth), None) or agent.agent
+    run.agent = run.agent or agent.agent
     run.resource = root.resource
     _add_attributes(run, [*reversed(tree.parents_first), root])
     _add_outcome(run, root, agent, spans)

@@ -1,13 +1,11 @@
 """Makes a step of each model call, and puts back the history that an instrumentation left out."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import ModelCall
 from replaygate.ingest.reading.loops import LONGEST_REBUILT
-from replaygate.schemas.jsontext import content_hash
-from replaygate.schemas.messages import Message
+from replaygate.schemas.messages import Message, version_of
 from replaygate.schemas.run import Step
 
 _REBUILDABLE = (None, "server_history")
@@ -47,11 +45,6 @@ def steps_of(calls: Sequence[ModelCall], agents: Agents) -> list[Step]:
         latest[thread] = step, recorded
         steps.append(step)
     return steps
-
-
-@lru_cache(maxsize=256)
-def version_of(message: Message) -> str:
-    return content_hash(message)
 
 
 def _step(seq: int, call: ModelCall, agents: Agents) -> Step:
