@@ -1,5 +1,6 @@
 """Shows a candidate values where a case has tokens, and turns what it says back into tokens."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -39,8 +40,15 @@ class Disguise:
 
         What stands in the case in clear stays in clear, or an answer would not match its own prompt.
         """
-        changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=lambda value: value in self._text)
+        changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=self._is_in_clear)
         return changes, [self._without_value(i) for token, i in found.items() if token not in self._own]
+
+    def _is_in_clear(self, value: str) -> bool:
+        """Not within a longer word, as `eric` is in `generic`. An escape such as `\\n` may come before it."""
+        if value not in self._text:
+            return False
+        spelled = re.escape(value)
+        return bool(re.search(rf"{spelled}(?<![^\\][A-Za-z0-9]{spelled})(?![A-Za-z0-9])", self._text))
 
     def _without_value(self, identifier: Identifier) -> Identifier:
         """Another spelling of a known value gets its likeness, which this scrubber's key may not give."""

@@ -26,3 +26,12 @@ def test_a_stand_in_is_no_word_of_its_case():
 def test_tokens_are_shown_as_they_were_spelled(text):
     real = {TOKEN: "Zoë \\"}
     assert disguise("Hello", real).show(text) == restore(text, real)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "is_hidden"), [("a generic plan", True), ("the user eric", False), (r'"user\neric"', False)]
+)
+def test_a_spelling_of_a_value_stays_only_if_the_case_has_it_as_a_word(recorded, is_hidden):
+    own = case(turn(recorded), identifiers=[Identifier(TOKEN, "name", "Aa")])
+    changes, _ = Disguise(own, Scrubber(bytes(32), Config().scrub), {TOKEN: "Eric"}).hide(['{"first_name": "eric"}'])
+    assert bool(changes) == is_hidden
