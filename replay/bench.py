@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
-from replaygate.ingest.reading.run import label
 from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.cache import Cache
 from replaygate.replay.disguise import Disguise
@@ -146,8 +145,6 @@ class Bench:
                 began = time.monotonic()
                 swapped = self.swap.applied_to(case)
                 trial = await replayer.replay(swapped, repeat, Disguise(swapped, scrubber, values))
-                for run in trial.runs:
-                    label(run)
                 result = await scorer.score(case, trial)
             finished(result, time.monotonic() - began)
             return result

@@ -13,6 +13,7 @@ from replaygate.schemas.jsontext import dumps
 
 _REPEATED = {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions", "gen_ai.tool.definitions"}
 _LEAST_CODE, _GREATEST_EXACT = 10_000, 2**53
+_MOST_FIELDS_OF_MEDIA = 16
 
 
 def attributes_of(pairs: Sequence[KeyValue]) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def value_of(value: AnyValue, siblings: Sequence[KeyValue] = ()) -> Any:
 
 def _text_of(content: bytes, siblings: Sequence[KeyValue]) -> str:
     """Base64 would hide a text from the scrubber. Media needs it, to be sent again."""
-    if MEDIA_MARKS.isdisjoint(pair.key for pair in siblings):
+    if len(siblings) > _MOST_FIELDS_OF_MEDIA or MEDIA_MARKS.isdisjoint(pair.key for pair in siblings):
         with suppress(UnicodeDecodeError):
             return content.decode()
     return base64.b64encode(content).decode()

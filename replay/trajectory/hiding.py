@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from replaygate.ingest.reading.run import label
 from replaygate.replay.disguise import Disguise
 from replaygate.schemas.run import Run
 from replaygate.schemas.texts import Texts
@@ -37,6 +38,8 @@ def hide(trial: Trial, tokenised: Mapping[str, str], disguise: Disguise) -> None
         for name, text in zip(Run.TEXTS, _OF_RUN(run), strict=True):
             if text in changes:
                 setattr(run, name, changes[text])
+        if run.steps or run.tool_calls:
+            label(run)
     # Cut only now: half a value would not have been recognised.
     trial.detail = " ".join(changes.get(trial.detail, trial.detail).split())[:_LONGEST_DETAIL]
     trial.notes = [changes.get(note, note) for note in trial.notes]
