@@ -3,20 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from replaygate.replay.trajectory.context import Context
 from replaygate.replay.trajectory.protocol import Call
 from replaygate.schemas.jsontext import canonical, dumps, parsed
 from replaygate.schemas.run import ToolCall
-from replaygate.schemas.tool_names import words_of
 from replaygate.scoring.fields import decisive
 
-_CONTEXT = frozenset(
-    "auth client config connection context conversation correlation ctx customer db deps now org request session "
-    "settings tenant thread timestamp today token trace user".split()
-)
-_OF_CONTEXT = frozenset("current email id key name".split())
 
-
-def as_recorded(call: Call, asked: str, given: str, match_on: Sequence[str] | None) -> tuple[str, str, list[str]]:
+def as_recorded(
+    call: Call, asked: str, given: str, match_on: Sequence[str] | None, context: Context
+) -> tuple[str, str, list[str]]:
     """Where `@tool` recorded what the model `asked` for and what the function was then `given`.
 
     Gives `asked` with every change that the call makes to `given`; the call's arguments with the recorded context;
@@ -24,9 +20,10 @@ def as_recorded(call: Call, asked: str, given: str, match_on: Sequence[str] | No
     """
     models, before, now = _fields(asked), _fields(given), _fields(call.arguments)
     named = {*models, *(match_on or ())}
-    own = (name for name in now if name not in named and _is_context(name) and not _holds(now[name], models))
-    context = {name: before.get(name) for name in own if now[name] != before.get(name)}
-    now |= context
+    changed = (name for name in now if name not in named and now[name] != before.get(name))
+    own = (name for name in changed if not _holds(now[name], models))
+    excused = [name for name in own if context.explains(name, before.get(name), now[name], models.values())]
+    now |= {name: before.get(name) for name in excused}
     was, made = (call.defaults | _flat(fields, models, named) for fields in (before, now))
     restated = dict(models)
     for name in dict.fromkeys((*was, *made)):
@@ -38,12 +35,7 @@ def as_recorded(call: Call, asked: str, given: str, match_on: Sequence[str] | No
             looks_same = new == (call.defaults | models).get(name)
             restated[name] = {"given": new, "instead_of": old} if looks_same else new
     kept = {name: value for name, value in restated.items() if value is not None or models.get(name, 0) is None}
-    return dumps(kept), dumps(now), list(context)
-
-
-def _is_context(name: str) -> bool:
-    words = words_of(name)
-    return bool(words) and (words[-1] == "at" or (bool(rest := set(words) - _OF_CONTEXT) and rest <= _CONTEXT))
+    return dumps(kept), dumps(now), excused
 
 
 def _holds(value: Any, names: Iterable[str]) -> bool:

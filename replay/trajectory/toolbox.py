@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from replaygate.ingest.reading.calls import ANSWER_TOOLS
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.trajectory.arguments import as_recorded, in_models_terms
+from replaygate.replay.trajectory.context import Context
 from replaygate.replay.trajectory.protocol import Call, Outcome
 from replaygate.replay.trajectory.recording import Library, Matcher, Recording
 from replaygate.replay.trajectory.state import all_arguments, apply_write, stub_result
@@ -135,6 +137,10 @@ class Toolbox:
                 apply_write(expected, tool, arguments, self.show(call.result or ""))
         return canonical(self.state), canonical(expected)
 
+    @cached_property
+    def _context(self) -> Context:
+        return Context(self._case.runs[0].start_ns, (self.show(one.result) for one in self._recorded if one.result))
+
     def _as_recorded(self, call: Call, made: ToolCall) -> Call:
         matcher = Matcher(call, self._config)
         nearest = self._recording.nearest_given(call, matcher)
@@ -142,7 +148,7 @@ class Toolbox:
         if given == call.arguments:
             made.arguments, made.given = asked, given
         else:
-            made.arguments, made.given, context = as_recorded(call, asked, given, matcher.match_on)
+            made.arguments, made.given, context = as_recorded(call, asked, given, matcher.match_on, self._context)
             self._trial.notes += [f"the agent's code gave {call.name} another `{name}`, {_CONTEXT}" for name in context]
         return replace(call, arguments=made.arguments)
 

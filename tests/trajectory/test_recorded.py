@@ -232,3 +232,40 @@ def act(order):
 """)
     stored = str(cli.sql("select attributes from spans")).encode() + written()
     assert b"busy" in stored and b"Ottoline" not in stored and b"hunter2" not in stored
+
+
+def test_an_id_that_the_code_takes_from_the_case_is_no_context(gate):
+    source = """
+NAME = "issue_refund"
+@tool
+def get_order(order): return {{"buyer": f"B-{{order}}", "seller": f"S-{{order}}"}}
+@tool
+def issue_refund(order, customer_id, user_id): return "ok"
+def act(order): return issue_refund(order, get_order(order)["{}"], user_id=os.getpid())
+"""
+    gate(source.format("buyer"))
+    assert "wrong customer_id" in gate(source.format("seller"), status=1)
+
+
+def test_what_the_model_chose_is_no_context_under_another_name(gate):
+    source = """
+NAME = "close_account"
+@tool
+def close_account(tenant): return "ok"
+def act(order): return close_account({})
+"""
+    gate(source.format("order"))
+    assert "wrong tenant" in gate(source.format("order + '0'"), status=1)
+
+
+def test_a_time_is_context_only_while_it_moves_with_the_clock(gate):
+    source = """
+from datetime import datetime, timedelta
+NAME = "book_visit"
+@tool
+def book_visit(order, scheduled_at, expires_at, created_at): return "ok"
+def act(order): return book_visit(order, datetime(2099, 3, 1, {}), datetime.now() + timedelta({}), time.time())
+"""
+    gate(source.format(10, 30))
+    assert "wrong scheduled_at" in gate(source.format(11, 30), status=1)
+    assert "wrong expires_at" in gate(source.format(10, 60), status=1)
