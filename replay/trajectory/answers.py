@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from replaygate.replay.trajectory.background import leftover, other_threads
+from replaygate.replay.trajectory.background import leftover, other_threads, pending
 from replaygate.replay.trajectory.outcomes import text_of
 from replaygate.replay.trajectory.protocol import GRACE, Answer, Leftover
 
@@ -26,14 +26,14 @@ class Caller:
         if not isinstance(answer, str):
             answer = _collected(answer) if inspect.isasyncgen(answer) else answer
             answer = _text(self._run(answer) if inspect.isawaitable(answer) else answer)
-        return Answer(str(answer), busy=bool(self._tasks() or other_threads()))
+        return Answer(str(answer), busy=bool(pending(self._loop) or other_threads()))
 
     def drain(self) -> Leftover | None:
         """What the agent left running would have gone on in production, so its calls count. Gives what remains."""
         deadline, was_calm = time.monotonic() + GRACE, False
         while True:
             # Twice, since a thread that has just been given work still looks idle.
-            if ((left := leftover(self._tasks())) is None and was_calm) or time.monotonic() > deadline:
+            if ((left := leftover(self._loop)) is None and was_calm) or time.monotonic() > deadline:
                 return left
             was_calm = left is None
             self._run(sys.modules["asyncio"].sleep(_PAUSE)) if self._loop else time.sleep(_PAUSE)
@@ -50,9 +50,6 @@ class Caller:
         self._loop = self._loop or asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)
         return self._loop.run_until_complete(work)
-
-    def _tasks(self) -> set[Any]:
-        return sys.modules["asyncio"].all_tasks(self._loop) if self._loop else set()
 
 
 async def _collected(pieces: AsyncIterator[Any]) -> str:

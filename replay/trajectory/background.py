@@ -1,10 +1,12 @@
-"""Tells, from their stacks, whether the threads and tasks that outlive an answer may still call a tool."""
+"""Tells, from their stacks, whether the threads, tasks and timers that outlive an answer may still call a tool."""
 
+import inspect
 import linecache
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -21,11 +23,20 @@ def other_threads() -> list[threading.Thread]:
     return [one for one in threads if one is not threading.current_thread() and not one.name.startswith("Otel")]
 
 
-def leftover(tasks: Iterable[Any]) -> Leftover | None:
+def pending(loop: Any) -> list[Any]:
+    """An event loop's tasks, and the callbacks that it has yet to run and that are the agent's own."""
+    if loop is None:
+        return []
+    handles = (*getattr(loop, "_ready", ()), *getattr(loop, "_scheduled", ()))
+    callbacks = [one for one in handles if not one.cancelled() and any(map(_is_agents, (one._callback, *one._args)))]
+    return [*sys.modules["asyncio"].all_tasks(loop), *callbacks]
+
+
+def leftover(loop: Any) -> Leftover | None:
     """`work` is on its way to an end; a `loop`, as any library's code may be, need have none."""
     tops = sys._current_frames()
     threads = (_of_thread(thread, tops[thread.ident]) for thread in other_threads() if thread.ident in tops)
-    return _most({*threads, *map(_of_task, tasks)})
+    return _most({*threads, _of_loop(loop)})
 
 
 def _most(found: set[Leftover | None]) -> Leftover | None:
@@ -38,7 +49,7 @@ def _of_thread(thread: threading.Thread, top: FrameType) -> Leftover | None:
         frames.append(outer)
     if top.f_code.co_name == "select" and frames[1].f_code.co_name == "_run_once":  # An event loop that waits.
         loop = frames[1].f_locals["self"]
-        return "loop" if loop._ready else _most(set(map(_of_task, sys.modules["asyncio"].all_tasks(loop))))
+        return "loop" if loop._ready else _of_loop(loop)
     if top.f_code is threading.Condition.wait.__code__:
         names = top.f_locals
         is_waiting = names.get("waiter") in names["self"]._waiters
@@ -49,6 +60,16 @@ def _of_thread(thread: threading.Thread, top: FrameType) -> Leftover | None:
     if isinstance(thread, threading.Timer) and is_waiting:
         return None if _is_librarys(thread.function) else "work"
     return _of_stack(frames, is_waiting)
+
+
+def _of_loop(loop: Any) -> Leftover | None:
+    return _most({_of_task(one) if hasattr(one, "get_coro") else _of_callback(one._callback) for one in pending(loop)})
+
+
+def _of_callback(callback: Any) -> Leftover:
+    """One that names itself may schedule itself for ever."""
+    code = getattr(callback, "__code__", None) if _is_agents(callback) else None
+    return "loop" if code and code.co_name in (*code.co_names, *code.co_freevars) else "work"
 
 
 def _of_task(task: Any) -> Leftover | None:
@@ -96,6 +117,14 @@ def _is_inert(value: Any) -> bool:
     if (module or "builtins").partition(".")[0] not in _INERT:
         return False
     return not (value if isinstance(value, list | tuple | dict | set) else hasattr(value, "qsize") and value.qsize())
+
+
+def _is_agents(value: Any) -> bool:
+    """Whether it is a function or coroutine of the agent's, perhaps under a decorator such as `@tool`."""
+    if isinstance(value, partial):
+        return any(map(_is_agents, (value.func, *value.args)))
+    code = getattr(value, "cr_code", None) or getattr(inspect.unwrap(value), "__code__", None)
+    return code is not None and is_users(code.co_filename)
 
 
 def _is_librarys(function: Any) -> bool:

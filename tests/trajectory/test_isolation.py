@@ -128,6 +128,8 @@ def test_background_work_that_was_not_seen_to_its_end_is_never_silent():
         "pool.submit(late)",
         "daemon(lambda: asyncio.run(late_task()))",
         "threading.Timer(60, pay).start()",
+        "asyncio.get_running_loop().call_later(60, pay)",
+        "asyncio.get_running_loop().call_later(60, asyncio.create_task, late_task())",
     ]
     *unfinished, looping = replay(BACKGROUND, *cases(*starts, "daemon(flush)"), config=SIMULATE)
     assert [(trial.end, "background work" in trial.detail) for trial in unfinished] == [("stopped", True)] * len(starts)
@@ -140,6 +142,7 @@ def test_heartbeats_and_idle_workers_are_not_waited_for():
         "daemon(beat)",
         "asyncio.create_task(beat_task())",
         "daemon(lambda: asyncio.new_event_loop().run_forever())",
+        "asyncio.get_running_loop().call_later(60, pay).cancel()",
         "pool.submit(int).result()",
         "logging.handlers.QueueListener(queue.SimpleQueue()).start()",
         "list(__import__('tqdm').tqdm(range(3)))",

@@ -269,3 +269,20 @@ def act(order): return book_visit(order, datetime(2099, 3, 1, {}), datetime.now(
     gate(source.format(10, 30))
     assert "wrong scheduled_at" in gate(source.format(11, 30), status=1)
     assert "wrong expires_at" in gate(source.format(10, 60), status=1)
+
+
+def test_a_write_in_a_timer_of_the_event_loop_counts(gate):
+    source = """
+NAME = "issue_refund"
+@tool
+def issue_refund(order): return "ok"
+def act(order): return issue_refund(order)
+"""
+    gate(source)
+    later = """
+at_once = agent
+async def agent(messages):
+    asyncio.get_running_loop().call_later(0.05, issue_refund, "Z9")
+    return at_once(messages)
+"""
+    assert "issue_refund" in gate(source + later, status=1)
