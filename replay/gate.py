@@ -63,7 +63,9 @@ class Gate:
         goes_on = self._advisory and any(runs_in_full(case, self._config) for case in self.bench.cases)
         if not goes_on and (broken := self._broken_contracts()):
             reason = f"the new tool definitions refuse calls that were recorded in {len(broken)} cases"
-            return self._report(Decision(verdict="block", reason=reason), broken)
+            report = self._report(Decision(verdict="block", reason=reason), broken)
+            report.receipt.trials, report.receipt.ends = 0, {}  # These trials only carry scores; none was played.
+            return report
         return None
 
     async def run(self, progress: Progress) -> Report:

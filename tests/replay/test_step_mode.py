@@ -40,7 +40,8 @@ def test_prompt_and_tools_each_swap_one_part(cli, shop_suite, model):
 
 def test_a_schema_that_refuses_recorded_calls_blocks_with_no_request(cli, shop_suite, model):
     Path("tools.json").write_text(json.dumps([shop._definition("get_order", id="string"), shop.TOOLS[1]]))
-    assert "get_order" in cli("gate", "--tools", "tools.json", status=1).stdout
+    said = cli("gate", "--tools", "tools.json", status=1).stdout
+    assert "get_order" in said and "ended early" not in said
     assert not model.requests
 
 
