@@ -1,7 +1,7 @@
 """What runs did to the world: their state changes that went through."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from replaygate.schemas.config import Config
 from replaygate.schemas.jsontext import parsed
@@ -39,10 +39,22 @@ def failed(call: ToolCall) -> bool:
     return bool(_ERROR_TEXT.match(text))
 
 
+def own_calls(calls: Iterable[ToolCall], changes_state: Callable[[str], bool]) -> Iterator[ToolCall]:
+    """Without those that the code of a write made. No replay runs that code, so the write stands for them."""
+    outer: ToolCall | None = None
+    for call in calls:
+        if outer is None or not (_is_inside(call, outer) and changes_state(outer.name)):
+            yield (outer := call)
+
+
+def _is_inside(call: ToolCall, outer: ToolCall) -> bool:
+    return call.depth > outer.depth and call.step is None and call.agent == outer.agent
+
+
 def effects_of(runs: Sequence[Run], config: Config) -> list[Action]:
     return [
         action_of(call, position)
         for position, run in enumerate(runs)
-        for call in run.tool_calls
+        for call in own_calls(run.tool_calls, config.changes_state)
         if is_effect(call.name, config) and not failed(call)
     ]

@@ -45,6 +45,8 @@ def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agen
             placed.append(((bisect_right(starts, span.start_ns) - 1, True), _unasked_call(span, tree, agents)))
         placed.sort(key=itemgetter(0))
     calls = [call for _, call in placed if call.name not in ANSWER_TOOLS or call.is_error]
+    if any(call.depth and call.step is None for call in calls):
+        calls = _after_their_callers(calls, tree)
     if functions or attempts:
         calls = [attempt for call in calls for attempt in _as_made(call, functions, attempts)]
     for seq, call in enumerate(calls):
@@ -61,6 +63,21 @@ def answer_in(call: Part) -> str:
     if members.keys() != {"answer"}:
         return call.content
     return unquoted(spelling(members["answer"]))
+
+
+def _after_their_callers(calls: list[ToolCall], tree: Tree) -> list[ToolCall]:
+    """A call that a tool's code made follows that tool, also where several tools ran side by side."""
+    places = {call.span_id: at for at, call in enumerate(calls)}
+
+    def path(at: int) -> list[int]:
+        span = tree.by_id.get(calls[at].span_id or "") if calls[at].step is None else None
+        found = [at]
+        while span and (span := tree.owner[span.span_id]) and span.role == "tool":
+            if span.span_id in places:
+                found.insert(0, places[span.span_id])
+        return found
+
+    return [calls[at] for at in sorted(range(len(calls)), key=path)]
 
 
 def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> list[Span]:

@@ -23,6 +23,7 @@ from replaygate.schemas.run import ToolCall
 from replaygate.schemas.tokens import tokens_in
 from replaygate.schemas.trial import End, Trial
 from replaygate.schemas.turns import Turn
+from replaygate.scoring.effects import own_calls
 
 _UNDECLARED = ToolConfig.model_construct()
 _CONTEXT = "which was taken for context and not compared"
@@ -53,6 +54,8 @@ class Toolbox:
         self._recording = Recording(self._recorded, self.show)
         self._initial = case.initial_state
         self.state = None if self._initial is None else parsed(self.show(self._initial))
+        if any(call.depth for call in self._recorded):
+            self._note_inner_writes()
 
     def show(self, text: str) -> str:
         if (shown := self._shown.get(text)) is None:
@@ -83,7 +86,8 @@ class Toolbox:
 
     def owes_writes(self, played: Iterable[Turn]) -> bool:
         """Whether the recorded agent used a tool to change something in these turns more often than the candidate."""
-        recorded = Counter(call.name for turn in played for call in turn.tool_calls if not call.is_error)
+        due = own_calls((call for turn in played for call in turn.tool_calls), self.changes_state)
+        recorded = Counter(call.name for call in due if not call.is_error)
         return any(map(self.changes_state, recorded - Counter(call.name for call in self.calls)))
 
     def answer(self, call: Call, asked_of: Callable[[str], Sequence[str]]) -> Outcome:
@@ -130,12 +134,18 @@ class Toolbox:
         if self._initial is None or self._config.replay.side_effects != "simulate":
             return None, None
         expected = parsed(self.show(self._initial))
-        for call in self._recorded:
+        for call in own_calls(self._recorded, self.changes_state):
             if self.changes_state(call.name) and not (call.is_error or call.refused):
                 tool = self._config.tools.get(call.name, _UNDECLARED)
                 arguments = all_arguments(self.show(call.arguments), call.given and self.show(call.given))
                 apply_write(expected, tool, arguments, self.show(call.result or ""))
         return canonical(self.state), canonical(expected)
+
+    def _note_inner_writes(self) -> None:
+        own = set(map(id, own_calls(self._recorded, self.changes_state)))
+        for name in sorted({call.name for call in self._recorded if id(call) not in own}):
+            if self.changes_state(name):
+                self._trial.notes.append(f"{name} was recorded inside another side effect, where it is not tested")
 
     @cached_property
     def _context(self) -> Context:

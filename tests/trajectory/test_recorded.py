@@ -286,3 +286,37 @@ async def agent(messages):
     return at_once(messages)
 """
     assert "issue_refund" in gate(source + later, status=1)
+
+
+def test_a_write_stands_for_the_tools_that_it_calls(gate):
+    source = """
+NAME = "cancel"
+@tool
+def issue_refund(order_id, status): return "ok"
+@tool
+def cancel(order): return issue_refund(order, "refunded")
+def act(order):
+    initial_state({{order: {{"status": "open"}}}})
+    return {}
+"""
+    assert "issue_refund was recorded inside another side effect" in gate(source.format("cancel(order)"))
+    assert "issue_refund" in gate(source.format("cancel(order) and issue_refund(order, 'refunded')"), status=1)
+    assert "cancel was not called" in gate(source.format("'ok'"), status=1)
+
+
+def test_a_write_within_a_read_is_not_taken_for_part_of_a_write_beside_it(gate):
+    source = """
+NAME = "get_voucher"
+@tool
+def charge(order): return "ok"
+@tool
+async def cancel(order): return "ok"
+@tool
+async def get_voucher(order):
+    await asyncio.sleep(0)
+    return charge(order)
+async def both(order): return await asyncio.gather(get_voucher(order), cancel(order))
+def act(order): return asyncio.run(both(order))[0]
+"""
+    with pytest.raises(AssertionError, match="passes effects 0% of the time"):
+        gate(source)
