@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from replaygate.ingest.reading.agents import Agents
 from replaygate.ingest.reading.duplicates import tool_spans_of
+from replaygate.ingest.reading.executions import add_span, as_made, function_spans, without_attempts
 from replaygate.ingest.reading.history import flaw_of
-from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans, failed_attempts
+from replaygate.ingest.reading.pairing import Asked, asked_in, claim_plain_spans, claim_spans
 from replaygate.ingest.reading.results import is_refusal, says_denied, unwrapped
 from replaygate.ingest.reading.tree import Tree
 from replaygate.schemas.jsontext import dumps, members_of, parsed, spelling, unquoted
@@ -22,17 +23,15 @@ ANSWER_TOOLS = ("final_answer", "final_result")
 """smolagents and pydantic-ai have the model give its answer as a call."""
 
 _MOST_STEPS_REVISITED = 64
-_RETRIES, _ERROR_FIELDS = "replaygate.retries", "replaygate.error_fields"
-_OUR_SCOPE = '{"name":"replaygate",'
 
 
 def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agents: Agents) -> list[ToolCall]:
     asked = asked_in(steps)
     tools = _with_decisions(tool_spans_of(tree), spans, tree)
-    functions = _function_spans(tools, spans, tree)
+    functions = function_spans(tools, spans, tree)
     attempts: dict[str, list[Span]] = {}
     if any(span.is_error for span in tools):
-        tools, attempts = _without_attempts(asked, tools, functions, tree)
+        tools, attempts = without_attempts(asked, tools, functions, tree)
     unasked = claim_spans(asked, tools)
     if any(call.span is None for call in asked):
         claim_spans(asked, [span for span in spans if span.role == "guardrail" and span.inputs])
@@ -48,7 +47,7 @@ def tool_calls_of(steps: Sequence[Step], spans: Sequence[Span], tree: Tree, agen
     if any(call.depth and call.step is None for call in calls):
         calls = _after_their_callers(calls, tree)
     if functions or attempts:
-        calls = [attempt for call in calls for attempt in _as_made(call, functions, attempts)]
+        calls = [attempt for call in calls for attempt in as_made(call, functions, attempts)]
     for seq, call in enumerate(calls):
         call.seq = seq
     for before, call in pairwise(calls):
@@ -97,62 +96,6 @@ def _with_decisions(tools: list[Span], spans: Sequence[Span], tree: Tree) -> lis
     ]
 
 
-def _function_spans(tools: Sequence[Span], spans: Sequence[Span], tree: Tree) -> dict[str, list[Span]]:
-    """The spans of `@tool`, by the id of the one in `tools` that stands for them, which may be a framework's."""
-    ours = [span for span in spans if span.role == "tool" and span.scope.startswith(_OUR_SCOPE)]
-    functions: dict[str, list[Span]] = {span.span_id: [] for span in tools} if ours else {}
-    for span in ours:
-        outer: Span | None = span
-        while outer and outer.span_id not in functions:
-            outer = tree.enclosing[outer.span_id]
-        if outer and not (functions[outer.span_id] and functions[outer.span_id][-1].end_ns > span.start_ns):
-            functions[outer.span_id].append(span)
-    return functions
-
-
-def _without_attempts(
-    asked: Sequence[Asked], tools: Sequence[Span], functions: dict[str, list[Span]], tree: Tree
-) -> tuple[list[Span], dict[str, list[Span]]]:
-    """The spans whose outcome a model may have seen, and for each the failures that the agent's code kept from it."""
-    attempts = failed_attempts(asked, tools)
-    hidden = {span.span_id for failures in attempts.values() for span in failures}
-    last = [span for span in tools if span.span_id not in hidden]
-    for at, span in enumerate(last):
-        inner = functions.get(span.span_id, [])
-        if len(inner) > 1 and all(one.is_error for one in inner[:-1]):  # Retried within a framework's span.
-            attempts[span.span_id] = inner[:-1]
-            last[at] = replace(span, is_error=tree.by_id[span.span_id].is_error or inner[-1].is_error)
-    return last, attempts
-
-
-def _as_made(call: ToolCall, functions: dict[str, list[Span]], attempts: dict[str, list[Span]]) -> list[ToolCall]:
-    """The call after its failed attempts, each as the function saw it where `@tool` recorded that."""
-    made = []
-    for span in attempts.get(call.span_id or "", ()):
-        made.append(attempt := replace(call, result=None, refused=False, retries=0, retried=True))
-        _add_span(attempt, span)
-        _add_function(attempt, (functions.get(span.span_id) or [span])[-1])
-    for span in functions.get(call.span_id or "", [])[-1:]:
-        _add_function(call, span)
-    return [*made, call]
-
-
-def _add_function(call: ToolCall, span: Span) -> None:
-    if not span.scope.startswith(_OUR_SCOPE) or span.gap or not (span.output or span.error_type):
-        return
-    seen, call.given, call.error_type = call.result, span.inputs[0].parts[0].content or None, span.error_type
-    call.result = span.output.parts[0].content if span.output else _failure_of(span)
-    if seen and seen.startswith(("{", "[")) and seen.replace(" ", "") == (call.result or "").replace(" ", ""):
-        call.result = seen  # The same JSON need not be kept twice.
-    call.shown = None if seen == call.result else seen
-    if _ERROR_FIELDS in span.attributes and (fields := (members_of(span.attributes) or {}).get(_ERROR_FIELDS)):
-        call.error_fields = unquoted(spelling(fields))
-
-
-def _failure_of(span: Span) -> str | None:
-    return (span.status_message or "").partition("Traceback (most recent")[0] or span.error_type
-
-
 def _mark_unannounced_agents(asked: Sequence[Asked], steps: Sequence[Step]) -> None:
     """A model call between a tool call and its result, with other instructions, was made by that tool."""
     spanned = [call for call in asked if call.seen_by and call.seen_by > call.step.seq + 1]
@@ -173,7 +116,7 @@ def _asked_call(asked: Asked) -> ToolCall:
     if members_of(part.content) is None:
         call.arguments, call.malformed = dumps({"malformed_arguments": part.content}), True
     if asked.span:
-        _add_span(call, asked.span)
+        add_span(call, asked.span)
     if asked.seen and asked.seen.content == call.result:
         call.is_error |= asked.seen.is_error
     elif asked.seen and (asked.seen.content or not step.gap) and flaw_of(asked.seen.content) != "no_content":
@@ -199,20 +142,5 @@ def _unasked_call(span: Span, tree: Tree, agents: Agents) -> ToolCall:
     agent = agents.agent_of(owner)
     call = ToolCall(seq=0, name=part.name or "", arguments=arguments, call_id=part.id, depth=agents.depth_in(owner))
     call.agent = (agent.agent if agent else None) or span.agent
-    _add_span(call, span)
+    add_span(call, span)
     return call
-
-
-def _add_span(call: ToolCall, span: Span) -> None:
-    call.span_id, call.is_error, call.error_type = span.span_id, span.is_error, span.error_type
-    if span.policy_decision:
-        call.policy_decision, call.refused = span.policy_decision, is_refusal(span.policy_decision)
-    call.latency_ms = span.latency_ms
-    if span.output and span.output.parts and not span.gap:
-        call.result, failed = unwrapped(span.output.parts[0].content)
-        call.is_error |= failed
-    elif span.is_error:
-        call.result = _failure_of(span)
-    if _RETRIES in span.attributes and isinstance(attributes := parsed(span.attributes), dict):
-        retries = attributes.get(_RETRIES)
-        call.retries = retries if type(retries) is int and 0 <= retries < 2**31 else 0

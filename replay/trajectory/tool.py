@@ -10,7 +10,8 @@ from typing import Any, TypeVar, cast, overload
 import msgspec
 
 from replaygate.replay.trajectory import link, permission
-from replaygate.replay.trajectory.outcomes import error_from, fields_of, result_reader, text_of
+from replaygate.replay.trajectory.failures import error_from, fields_of
+from replaygate.replay.trajectory.outcomes import result_reader, text_of
 from replaygate.replay.trajectory.protocol import Call, Outcome, StateWanted
 from replaygate.schemas.jsontext import dumps, parsed
 

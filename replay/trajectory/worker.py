@@ -27,9 +27,9 @@ from replaygate.replay import adapters
 from replaygate.replay.trajectory import link, native, permission, telemetry, wire
 from replaygate.replay.trajectory.answers import Agent, Caller
 from replaygate.replay.trajectory.chance import reseeders
+from replaygate.replay.trajectory.failures import lacks_recording
 from replaygate.replay.trajectory.guard import Guard
 from replaygate.replay.trajectory.imports import is_users
-from replaygate.replay.trajectory.outcomes import lacks_recording
 from replaygate.replay.trajectory.protocol import ORDER, Crashed, Drained, Ready, Reset, Setup, Speak, frame
 from replaygate.replay.trajectory.snapshot import Snapshot, snapshot_of_process
 from replaygate.replay.trajectory.tool import declarations, declared
