@@ -18,6 +18,8 @@ def runs(values):
         turn(
             f"to {value}",
             *(call("send", {"n": n}, f"sent to {value}") for n in range(count)),
+            task="send" if count else "",
+            trajectory=" > ".join(["send"] * count),
             answer=f"done for {value}",
             steps=[Step(seq=n, prompt=[text_message("user", value)], reply=None) for n in range(count)],
             retrievals=[Retrieval(seq=n, name="docs", query=value, documents="[]") for n in range(count)],
