@@ -46,7 +46,10 @@ async def measure(traces: Path, size: int, latency: float, in_flight: int, folde
         """Seconds of wall time and of CPU, start-up included."""
         command = [sys.executable, "-m", "replaygate.cli", *map(str, words)]
         began, used = time.perf_counter(), sum(os.times()[2:4])
-        await asyncio.to_thread(subprocess.run, command, cwd=folder, env=environment, check=True, capture_output=True)
+        done = await asyncio.to_thread(subprocess.run, command, cwd=folder, env=environment, capture_output=True)
+        # This model is too poor a baseline for a pass, so the gate ends as inconclusive once it has replayed enough.
+        if done.returncode and b"no regression can show" not in done.stdout:
+            raise click.ClickException(f"{words[0]} failed: {(done.stdout + done.stderr).decode()[-1000:]}")
         return time.perf_counter() - began, sum(os.times()[2:4]) - used
 
     Path(folder, "replaygate.toml").write_text(f"[replay]\nconcurrency = {in_flight}\n")

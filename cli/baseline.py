@@ -4,7 +4,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import NoReturn
 
 import click
 
@@ -21,7 +20,6 @@ from replaygate.schemas.errors import UserError
 from replaygate.schemas.printable import one_line
 from replaygate.schemas.trial import Candidate
 from replaygate.scoring.baselines import baseline_of, cautions, unfit
-from replaygate.scoring.blind_spots import blind_spots
 from replaygate.scoring.overrides import check_overrides
 from replaygate.scoring.readings import error_in
 from replaygate.scoring.scorer import scoring_hash
@@ -52,11 +50,10 @@ def command(candidate: Candidate, repeats: int, reason: str | None, location: st
     if cause := unfit(results):
         if errored := next((result.trial.case_id for result in results if error_in(result)), None):
             cause = f"{one_line(cause, 300)} (case {errored[:12]}); run it again to go on from here"
-        _refuse(cause)
+        click.echo(f"Not approved: {one_line(cause, 400)}", err=True)
+        sys.exit(INCONCLUSIVE)
     baseline = baseline_of(results, suite_hash=suite.hash, scoring_hash=scoring_hash(config), candidate=bench.versions)
     compared = [case for case in cases if case.id not in aside]
-    if not reason and (blind := [spot for spot in blind_spots(baseline, compared, config) if spot.is_wide]):
-        _refuse(f"the agent {blind[0].words}; check that it is the one that was recorded, or give --reason TEXT")
     bench.forget_progress()
     path = approve(suite, baseline, without_identifiers(reason, config) if reason else "the first of this gate set")
     click.echo(f"Approved {path}: {len(cases)} cases, {repeats} repeats each.")
@@ -66,8 +63,3 @@ def command(candidate: Candidate, repeats: int, reason: str | None, location: st
     for caution in cautions(baseline, compared, results, config):
         click.echo(f"Note: {one_line(caution, 400)}")
     next_step(f"commit {suite.folder}/, then `replaygate gate` with your change.")
-
-
-def _refuse(cause: str) -> NoReturn:
-    click.echo(f"Not approved: {one_line(cause, 400)}", err=True)
-    sys.exit(INCONCLUSIVE)

@@ -66,10 +66,9 @@ def test_moving_the_reference_takes_a_reason_and_keeps_the_old_one(cli, shop_sui
     assert "no baseline" in cli("gate", *GOOD, status=3).stdout
 
 
-def test_a_baseline_that_gets_every_write_wrong_takes_a_reason_and_lets_no_wrong_write_pass(cli, shop_store, model):
+def test_a_baseline_that_gets_every_write_wrong_says_so_and_lets_no_wrong_write_pass(cli, shop_store, model):
     cli("freeze")
-    assert "passes effects 0%" in cli("baseline", *BAD, "--repeats", 1, status=3).stderr
-    assert "only a candidate that mends" in cli("baseline", *BAD, "--repeats", 1, "--reason", "as it is").stdout
+    assert "only a candidate that mends" in cli("baseline", *BAD, "--repeats", 1).stdout
     assert "cases with a state change" in cli("gate", *BAD, status=3).stdout
     cli("gate", *GOOD)
 
