@@ -99,7 +99,7 @@ def prepare(records: list[dict], count: int) -> list[list[dict]]:
         talk = record["traj"][:-1] if record["traj"][-1]["role"] == "user" else record["traj"]
         talk[1]["content"] = f"{number} {talk[1]['content']}"
         cases.append(case := case_of(talk, number)[0])
-        shown = rewritten(case.runs[0], Disguise(case, SCRUBBER, {}).show)
+        shown = rewritten(case.runs[0], Disguise(case, lambda: SCRUBBER, {}).show)
         last = shown.steps[-1]
         scripts.append(script := json.loads(json.dumps(talk)))
         for own, message in zip(script, [*last.prompt, last.reply], strict=False):

@@ -60,7 +60,7 @@ async def measure(records: list[dict], folder: str) -> None:
             replayer = TrajectoryReplayer(candidate, config, None, [cases[number] for number in others])
             for case in (cases[number] for number in others if records[number]["task_id"] == record["task_id"]):
                 one_turn = replace(case, runs=[replace(case.runs[0], request=str(played), steps=[])])
-                ends[(await replayer.replay(one_turn, 0, Disguise(one_turn, SCRUBBER, real))).end] += 1
+                ends[(await replayer.replay(one_turn, 0, Disguise(one_turn, lambda: SCRUBBER, real))).end] += 1
             await replayer.close()
         click.echo(f"{name:<30}{ends['completed'] / ends.total():>6.1%} of {ends.total()}  {dict(ends)}")
 

@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Self
 
-from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.cache import Cache
 from replaygate.replay.disguise import Disguise
 from replaygate.replay.providers.pool import ModelPool
@@ -31,9 +30,14 @@ from replaygate.scoring.comparison import Job
 from replaygate.scoring.models import Models
 from replaygate.scoring.scorer import Scorer, scoring_hash
 
+if TYPE_CHECKING:
+    from replaygate.ingest.scrubbing.scrubber import Scrubber
+
 Progress = Callable[[int, int], None]
 """Called with how many more trials are planned, and how many more are done."""
 Measure = Callable[[Sequence[Job]], Awaitable[list[Result]]]
+
+_FIRST_REQUESTS_SECONDS = 0.1
 
 
 def unreported(planned: int, done: int) -> None:
@@ -132,10 +136,10 @@ class Bench:
         opened.push_async_callback(replayer.close)
         scorer = Scorer(self.config, models, self.versions, self.baseline)
         # What a candidate newly reveals is kept nowhere, so its tokens need no lasting key.
-        scrubber = Scrubber(os.urandom(32), self.config.scrub)
+        scrubber = lru_cache(partial(_ready_scrubber, os.urandom(32), self.config))
         if self.candidate.mode == "step":
-            # Its first use compiles its patterns, which another core can do before the first replies come.
-            asyncio.get_running_loop().run_in_executor(None, scrubber.scrub_texts, ["."])
+            loop = asyncio.get_running_loop()
+            opened.callback(loop.call_later(_FIRST_REQUESTS_SECONDS, loop.run_in_executor, None, scrubber).cancel)
         values = self.real_values | self.swap.values
         # Twice the requests in flight, so that the next ones are ready while replies are being scored.
         in_progress = asyncio.Semaphore(self.config.replay.concurrency * (2 if self.candidate.mode == "step" else 1))
@@ -159,6 +163,15 @@ class Bench:
 
         replayer = TrajectoryReplayer(self.candidate, self.config, models, self.cases, cache, self.cache_scope)
         return CappedReplayer(replayer, wallet) if wallet else replayer
+
+
+def _ready_scrubber(key: bytes, config: Config) -> "Scrubber":
+    """Compiling its patterns takes a tenth of a second or more, which can pass while the first replies are awaited."""
+    from replaygate.ingest.scrubbing.scrubber import Scrubber
+
+    scrubber = Scrubber(key, config.scrub)
+    scrubber.scrub_texts(["."])
+    return scrubber
 
 
 def _measure_on_worker(bench: Bench, jobs: Sequence[Job], wallet: Wallet | None) -> list[Result]:

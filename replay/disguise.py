@@ -1,23 +1,26 @@
 """Shows a candidate values where a case has tokens, and turns what it says back into tokens."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.schemas.case import Case
 from replaygate.schemas.shapes import likeness, stand_ins
 from replaygate.schemas.texts import texts_of
 from replaygate.schemas.tokens import Identifier, restore
 
+if TYPE_CHECKING:
+    from replaygate.ingest.scrubbing.scrubber import Scrubber
+
 
 class Disguise:
     """`real` holds values by token, under `--rehydrate`. Every other token gets a stand-in."""
 
-    def __init__(self, case: Case, scrubber: Scrubber, real: Mapping[str, str]) -> None:
+    def __init__(self, case: Case, scrubber: Callable[[], "Scrubber"], real: Mapping[str, str]) -> None:
         self._case, self._scrubber, self._real = case, scrubber, real
         self._own = {identifier.token for identifier in case.identifiers}
         self._values: dict[str, str] = {}
@@ -40,7 +43,7 @@ class Disguise:
 
         What stands in the case in clear stays in clear, or an answer would not match its own prompt.
         """
-        changes, found = self._scrubber.scrub_texts(texts, self._known, exempt=self._is_in_clear)
+        changes, found = self._scrubber().scrub_texts(texts, self._known, exempt=self._is_in_clear)
         return changes, [self._without_value(i) for token, i in found.items() if token not in self._own]
 
     def _is_in_clear(self, value: str) -> bool:

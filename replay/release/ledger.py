@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from replaygate.ingest.scrubbing.scrubber import Scrubber
 from replaygate.replay.documents import as_committed, read_json, write_json
 from replaygate.replay.suite import Suite, digest_of
 from replaygate.schemas.config import Config
@@ -43,6 +42,8 @@ def entries_in(folder: Path) -> list[Entry]:
 
 def without_identifiers(text: str, config: Config) -> str:
     """For what people type into a file that is committed."""
+    from replaygate.ingest.scrubbing.scrubber import Scrubber  # A gate starts without it.
+
     changes, found = Scrubber(os.urandom(32), config.scrub).scrub_texts([text])
     return restore(changes.get(text, text), {token: f"<{own.kind}>" for token, own in found.items()})
 

@@ -11,7 +11,7 @@ TOKEN, OTHER = f"<pii_{'a' * 16}>", f"<pii_{'b' * 16}>"
 
 def disguise(request, real=None):
     own = case(turn(request), identifiers=[Identifier(TOKEN, "id", "AA999")])
-    return Disguise(own, Scrubber(bytes(32), Config().scrub), real or {})
+    return Disguise(own, lambda: Scrubber(bytes(32), Config().scrub), real or {})
 
 
 def test_a_stand_in_is_no_word_of_its_case():
@@ -33,5 +33,7 @@ def test_tokens_are_shown_as_they_were_spelled(text):
 )
 def test_a_spelling_of_a_value_stays_only_if_the_case_has_it_as_a_word(recorded, is_hidden):
     own = case(turn(recorded), identifiers=[Identifier(TOKEN, "name", "Aa")])
-    changes, _ = Disguise(own, Scrubber(bytes(32), Config().scrub), {TOKEN: "Eric"}).hide(['{"first_name": "eric"}'])
+    changes, _ = Disguise(own, lambda: Scrubber(bytes(32), Config().scrub), {TOKEN: "Eric"}).hide(
+        ['{"first_name": "eric"}']
+    )
     assert bool(changes) == is_hidden

@@ -73,7 +73,7 @@ def test_a_disguise_hides_what_it_showed_without_the_key():
     scrubber = Scrubber(b"k" * 32, ScrubConfig())
     born, borrowed = scrubber.identify("1990-04-05", "birth_date"), scrubber.identify("ORD-48213", "id")
     case = Case(id="c", task="t", trajectory="", traits=[], runs=[], identifiers=[born])
-    disguise = Disguise(case, Scrubber(b"other", ScrubConfig()), {})
+    disguise = Disguise(case, lambda: Scrubber(b"other", ScrubConfig()), {})
     disguise.adopt([borrowed])
     text = f"{born.token} {borrowed.token}"
     shown = disguise.show(text)

@@ -50,7 +50,7 @@ def replay(source, *cases, config="", repeats=1, real=None, cache=None, wallet=N
         replayer = CappedReplayer(replayer, wallet) if wallet else replayer
         try:
             jobs = [(one, repeat) for one in cases for repeat in range(repeats)]
-            trials = (replayer.replay(one, repeat, Disguise(one, scrubber, real or {})) for one, repeat in jobs)
+            trials = (replayer.replay(one, repeat, Disguise(one, lambda: scrubber, real or {})) for one, repeat in jobs)
             return await asyncio.gather(*trials)
         finally:
             await replayer.close()

@@ -30,6 +30,6 @@ def runs(values):
 
 def test_each_turn_keeps_its_own_steps_and_calls_and_none_keeps_a_value():
     trial = Trial(case_id="", repeat=0, mode="trajectory", runs=runs(ADDRESSES), notes=[ADDRESSES[0]])
-    hide(trial, {}, Disguise(case(turn("Hello")), Scrubber(KEY, Config().scrub), {}))
+    hide(trial, {}, Disguise(case(turn("Hello")), lambda: Scrubber(KEY, Config().scrub), {}))
     tokens = [token_for(address, KEY) for address in ADDRESSES]
     assert (trial.runs, trial.notes) == (runs(tokens), tokens[:1])
