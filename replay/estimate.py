@@ -19,7 +19,9 @@ def estimate(bench: Bench, repeats: int) -> Iterator[str]:
     steps, swapped = _steps_of(cases), _steps_of(map(bench.swap.applied_to, cases))
     skipped = [why_skipped(step) if candidate.mode == "step" else None for step in steps]
     sent, got, requests = Counter[str](), Counter[str](), Counter[str]()
-    for step, new in ((step, new) for step, new, cause in zip(steps, swapped, skipped, strict=True) if not cause):
+    for step, new, cause in zip(steps, swapped, skipped, strict=True):
+        if cause:
+            continue
         model = model_for(candidate, step)
         requests[model] += repeats
         added = 0 if new is step else _tokens_in(new) - _tokens_in(step)

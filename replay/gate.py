@@ -77,9 +77,7 @@ class Gate:
         async with self.bench.open(progress) as measure:
             await replay_until_decided(comparison, self.bench, measure)
             aside = await measure(self._safety_jobs())
-        return self._report(
-            self._qualified(comparison.decision(), comparison.results, aside), comparison.results + aside
-        )
+        return self._concluded(comparison.decision(), comparison.results, aside)
 
     def jobs(self) -> list[Job]:
         """All that `report_on` needs."""
@@ -92,7 +90,7 @@ class Gate:
         aside = [result for result in results if result.trial.case_id in self._aside]
         own = [result for result in results if result.trial.case_id not in self._aside]
         decision = decide(self._cases, self._baseline, self._config, own, self._calibration)
-        return self._report(self._qualified(decision, own, aside), own + aside)
+        return self._concluded(decision, own, aside)
 
     def inconclusive(self, reason: str, results: Sequence[Result] = ()) -> Report:
         return self._report(Decision(verdict="inconclusive", reason=reason), list(results))
@@ -112,6 +110,9 @@ class Gate:
         """A case may be left out of the statistics, but never out of the safety checks."""
         aside = [case for case in self.bench.cases if case.id in self._aside]
         return all_jobs([case for case in aside if runs_in_full(case, self._config)], self._config)
+
+    def _concluded(self, decision: Decision, compared: list[Result], aside: list[Result]) -> Report:
+        return self._report(self._qualified(decision, compared, aside), compared + aside)
 
     def _qualified(self, decision: Decision, compared: Sequence[Result], aside: Sequence[Result]) -> Decision:
         """With what the comparison cannot know: the cases set aside, and the steps that were never sent."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from replaygate.schemas.jsontext import dumps, parsed
+from replaygate.schemas.jsontext import dumps, object_in
 from replaygate.schemas.messages import Message, Part
 
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
@@ -14,7 +14,7 @@ def inferred_tools(calls: Iterable[tuple[str, str]]) -> Message | None:
     """From the name and arguments of each call."""
     examples = defaultdict(list)
     for name, arguments in calls:
-        examples[name].append(value if isinstance(value := parsed(arguments), dict) else {})
+        examples[name].append(object_in(arguments))
     parts = [
         Part("tool_definition", dumps({"parameters": _schema(own)}), name=name)
         for name, own in sorted(examples.items())

@@ -104,9 +104,9 @@ def _steps_of(runs: Iterable[Run]) -> list[Step]:
 
 def _cost_of(step: Step) -> float:
     """A stream tells no token counts unless the agent asks for them, so they are then taken from its size."""
-    sent = 0 if step.error else size_of([*step.prompt, step.tools]) // _FEWEST_BYTES_PER_TOKEN
-    got = size_of([step.reply]) // _FEWEST_BYTES_PER_TOKEN
-    return _known_cost(step.model or "", step.input_tokens or sent, step.cached_tokens or 0, step.output_tokens or got)
+    sent = step.input_tokens or (0 if step.error else size_of([*step.prompt, step.tools]) // _FEWEST_BYTES_PER_TOKEN)
+    got = step.output_tokens or size_of([step.reply]) // _FEWEST_BYTES_PER_TOKEN
+    return _known_cost(step.model or "", sent, step.cached_tokens or 0, got)
 
 
 def size_of(messages: Iterable[Message | None]) -> int:

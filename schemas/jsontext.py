@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -35,6 +36,19 @@ def parsed(text: str) -> Any:
         return _decode(text)
     except (ValueError, RecursionError):
         return text
+
+
+def object_in(text: str | None) -> dict[str, Any]:
+    """The object that the text spells. Empty if it spells anything else."""
+    return value if isinstance(value := parsed(text or ""), dict) else {}
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for own in value.values() if isinstance(value, dict) else value:
+            yield from leaves_of(own)
+    else:
+        yield value
 
 
 def unquoted(text: str) -> str:

@@ -141,10 +141,10 @@ class Comparison:
 
     def _blind(self) -> Iterator[str]:
         """Where the baseline is no yardstick, a candidate must be within the margin of flawless."""
-        for spot in blind_spots(self._baseline, self._cases, self._config):
+        for spot in (spot for spot in blind_spots(self._baseline, self._cases, self._config) if spot.is_wide):
             seen = (self._lookup(case_id, self._evidence.repeats.get(case_id, 0)) for case_id in spot.case_ids)
             rate = rate_of(pooled(repeats, spot.rubric) for repeats in seen if repeats)
-            if spot.is_wide and rate < 1 - self._config.gate.margin:
+            if rate < 1 - self._config.gate.margin:
                 yield spot.words
 
     @property

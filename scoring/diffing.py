@@ -1,12 +1,9 @@
 """Scores one recorded run against another."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from msgspec import Struct
 
 from replaygate.schemas.config import Config
-from replaygate.schemas.jsontext import canonical, parsed
+from replaygate.schemas.jsontext import canonical, leaves_of, parsed
 from replaygate.schemas.run import Run, ToolCall
 from replaygate.schemas.scores import Score
 from replaygate.schemas.tool_names import words_of
@@ -108,16 +105,8 @@ def _lasting(changes: list[ToolCall], others: list[ToolCall]) -> list[ToolCall]:
 
 def _record(call: ToolCall) -> str | None:
     """The result, if it shows what was written: an object that holds every value the call gave."""
-    result, given = parsed(call.result or ""), set(_leaves(decision_fields(parsed(call.arguments))))
-    return canonical(result) if isinstance(result, dict) and given and given <= set(_leaves(result)) else None
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for own in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(own)
-    else:
-        yield value
+    result, given = parsed(call.result or ""), set(leaves_of(decision_fields(parsed(call.arguments))))
+    return canonical(result) if isinstance(result, dict) and given and given <= set(leaves_of(result)) else None
 
 
 def _shows_calls(run: Run) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from replaygate.replay.trajectory.context import Context
 from replaygate.replay.trajectory.protocol import Call
-from replaygate.schemas.jsontext import canonical, dumps, parsed
+from replaygate.schemas.jsontext import canonical, dumps, object_in
 from replaygate.schemas.run import ToolCall
 from replaygate.scoring.fields import decisive
 
@@ -18,7 +18,7 @@ def as_recorded(
     Gives `asked` with every change that the call makes to `given`; the call's arguments with the recorded context;
     and the names of that context where it differs. A replayed agent cannot know for whom and when it first ran.
     """
-    models, before, now = _fields(asked), _fields(given), _fields(call.arguments)
+    models, before, now = object_in(asked), object_in(given), object_in(call.arguments)
     named = {*models, *(match_on or ())}
     changed = (name for name in now if name not in named and now[name] != before.get(name))
     own = (name for name in changed if not _holds(now[name], models))
@@ -58,11 +58,11 @@ def in_models_terms(call: Call, asked: Iterable[str], recorded: Sequence[ToolCal
 
     `asked` are the arguments that the candidate's model has given this tool, and `recorded` the tool's calls.
     """
-    given, required = _fields(call.arguments), call.required or ()
-    models = [*map(_fields, asked)] or [_fields(one.arguments) for one in recorded if one.step is not None]
+    given, required = object_in(call.arguments), call.required or ()
+    models = [*map(object_in, asked)] or [object_in(one.arguments) for one in recorded if one.step is not None]
     if not models:
         return call.arguments, []
-    named = set(call.match_on or ()).union(*models, *(_fields(one.arguments) for one in recorded))
+    named = set(call.match_on or ()).union(*models, *(object_in(one.arguments) for one in recorded))
     # Giving an optional argument is a decision of the candidate's code, unless `match_on` says otherwise.
     own = [name for name in given if name not in named and (name in required or call.match_on is not None)]
     if not own:
@@ -80,7 +80,3 @@ def in_models_terms(call: Call, asked: Iterable[str], recorded: Sequence[ToolCal
 
 def _is_default(call: Call, name: str, value: Any) -> bool:
     return value in (call.defaults.get(name), [], {})
-
-
-def _fields(arguments: str) -> dict[str, Any]:
-    return value if isinstance(value := parsed(arguments), dict) else {}

@@ -1,12 +1,12 @@
 """Tells the context of a call, which a replayed agent cannot know, from what the agent's code decided."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.jsontext import leaves_of, parsed
 from replaygate.schemas.tool_names import words_of
 
 _NOUNS = frozenset(
@@ -42,7 +42,7 @@ class Context:
 
     @cached_property
     def _looked_up(self) -> set[str]:
-        return {str(value) for result in self._results for value in _leaves(parsed(result))}
+        return {str(value) for result in self._results for value in leaves_of(parsed(result))}
 
     def _follows_clock(self, recorded: float | None, given: float | None) -> bool:
         """To within a day, which allows for time zones and for rounding to a date."""
@@ -55,14 +55,6 @@ class Context:
 
 def _may_be_id(value: Any) -> bool:
     return type(value) in (str, int) and len(str(value)) >= _SHORTEST_ID
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(child)
-    else:
-        yield value
 
 
 def _seconds(value: Any) -> float | None:

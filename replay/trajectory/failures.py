@@ -8,7 +8,7 @@ import typing
 from contextlib import suppress
 from typing import Any
 
-from replaygate.schemas.jsontext import parsed
+from replaygate.schemas.jsontext import object_in
 
 _TIMED_OUT = re.compile(r"time[d -]*out|deadline", re.IGNORECASE)
 _NAMED_ERROR = re.compile(r"([\w.]+): ")
@@ -79,7 +79,7 @@ def lacks_recording(error: BaseException) -> bool:
 
 def error_from(text: str, class_name: str | None, fields: str | None, namespace: dict[str, Any]) -> Exception:
     """`namespace` is that of the tool's module."""
-    attributes = recorded if isinstance(recorded := parsed(fields or "{}"), dict) else {}
+    attributes = object_in(fields)
     if isinstance(response := attributes.get("response"), dict) and "status_code" in response:
         attributes["response"] = _Response(response)
     named = _NAMED_ERROR.match(text)

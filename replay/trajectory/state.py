@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from replaygate.schemas.config.tools import ToolConfig
-from replaygate.schemas.jsontext import as_text, parsed
+from replaygate.schemas.jsontext import as_text, object_in
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _ID = re.compile(r"(^|_)(id|ID|number|key)$|[a-z]Id$")
@@ -13,21 +13,21 @@ _ID = re.compile(r"(^|_)(id|ID|number|key)$|[a-z]Id$")
 
 def all_arguments(asked: str, given: str | None) -> str:
     """The model's, and what the function got in their place or beside them."""
-    return as_text(_fields(asked) | _fields(given)) if given else asked
+    return as_text(object_in(asked) | object_in(given)) if given else asked
 
 
 def stub_result(tool: ToolConfig, arguments: str, recorded: Iterable[str]) -> str:
     """The declared stub; or a recorded result of the tool, so that the agent finds its fields, with these arguments."""
-    given = _fields(arguments)
+    given = object_in(arguments)
     if tool.stub is not None:
         return as_text(_filled(tool.stub, given))
-    like = next(filter(None, map(_fields, recorded)), None)
+    like = next(filter(None, map(object_in, recorded)), None)
     return as_text({name: given.get(name, value) for name, value in like.items()} if like else given | {"ok": True})
 
 
 def apply_write(state: Any, tool: ToolConfig, arguments: str, result: str | None) -> None:
     """Changes `state` as the tool's settings say. Without any, it updates the record that the call names."""
-    fields = _fields(result) | _fields(arguments)
+    fields = object_in(result) | object_in(arguments)
     for path, value in tool.sets.items():
         *parents, last = _keys(path, fields)
         holder = _descend(state, parents, create=True)
@@ -44,7 +44,7 @@ def apply_write(state: Any, tool: ToolConfig, arguments: str, result: str | None
         elif isinstance(holder, list):
             holder[:] = [item for item in holder if not _is_named(item, last)]
     if not (tool.sets or tool.deletes):
-        ids = {name: as_text(value) for name, value in _fields(arguments).items() if _ID.search(name)}
+        ids = {name: as_text(value) for name, value in object_in(arguments).items() if _ID.search(name)}
         # The record that most of the ids name: the order, and not the customer who placed it.
         named = [(count, record) for record, count in _records(state, ids, "") if count]
         if named:
@@ -61,11 +61,6 @@ def _records(value: Any, ids: dict[str, str], key: str) -> Iterator[tuple[dict[s
     elif isinstance(value, list):
         for child in value:
             yield from _records(child, ids, "")
-
-
-def _fields(text: str | None) -> dict[str, Any]:
-    value = parsed(text or "")
-    return value if isinstance(value, dict) else {}
 
 
 def _keys(path: str, fields: dict[str, Any]) -> list[str]:
